@@ -11,10 +11,12 @@ from store.context.ledger.text import sample, shorten
 _COMMAND_KEYS = ("command", "cmd")
 _SUBJECT_LENGTH = 80
 _ENTER_FOLDER = re.compile(r"\A\s*cd\s+\S+\s*(?:&&|;)\s*")
+_AFTER_AIM = re.compile(r"\||\d?>|, ")
 _EXIT_CODE = re.compile(r"\bexit(?:ed)?(?: with)?[ _](?:code|status)\W{1,3}(\d+)", re.IGNORECASE)
 _COMPLAINT = re.compile(
     r"^\W{0,3}(?:(?:error|fatal|panic|exception)\b\"?(?::(?! *(?:null|false|\"\"))|\[| \w)|[\w.]+(?:error|exception):"
-    r"|(?-i:FAIL(?:ED)?\b)|错误|失败)|: (?:error\b|command not found|no such file|permission denied)",
+    r"|(?-i:FAIL(?:ED)?\b)|错误|失败)|: (?:error\b|command not found|no such file|permission denied)"
+    r"|\b[1-9]\d{0,5} failed\b",
     re.IGNORECASE,
 )
 
@@ -52,6 +54,11 @@ def _values(value: Any) -> Iterator[str]:
         yield str(value)
 
 
+def aim(subject: str) -> str:
+    """What stays the same when a call is tried again: a command up to its first pipe, or the first argument."""
+    return _AFTER_AIM.split(subject, 1)[0].strip()
+
+
 def complaint(output: str, *, flagged: bool) -> str | None:
     """The line that says what went wrong, or None if the call seems to have worked.
 
@@ -61,7 +68,11 @@ def complaint(output: str, *, flagged: bool) -> str | None:
     lines = [line for line in sample(output, 4000).splitlines() if line.strip()]
     edges = lines[:1] + lines[-2:]
     exited = _EXIT_CODE.search("\n".join(lines[:4] + edges))
-    failed = bool(exited[1].strip("0")) if exited else any(_COMPLAINT.search(line) for line in edges)
-    if not (flagged or failed):
+    if not flagged and not (exited[1].strip("0") if exited else any(map(_COMPLAINT.search, edges))):
         return None
-    return shorten(next(filter(_COMPLAINT.search, lines), " ".join(lines[-2:])), 120)
+    if found := next(filter(_COMPLAINT.search, lines), None):
+        return shorten(found, 120)
+    # A search that finds nothing exits with 1, and complains of nothing.
+    if not flagged and exited and exited[1] == "1":
+        return None
+    return shorten(" ".join(lines[-2:]), 120)

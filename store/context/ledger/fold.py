@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from store.context.estimate import estimate
 from store.context.ledger import names
-from store.context.ledger.calls import Call, complaint, read_call
+from store.context.ledger.calls import Call, aim, complaint, read_call
 from store.context.ledger.state import Failure, Name, Quote, State, dump, load
 from store.context.ledger.text import sample, shorten
 
@@ -15,8 +15,7 @@ REQUEST_LENGTH = 2000
 
 # What one mention says about a name being needed again. The agent's own use says most, and a listing least.
 _WEIGHTS = {"call": 1000.0, "user": 1000.0, "assistant": 500.0, "result": 300.0}
-_HALF_WEIGHT_AGE = 20  # events
-_CROWD = 30  # names in one line, beyond which each counts for less
+_HALF_LIFE = 60  # events
 _SCANNED = 48_000  # characters of one line
 _TOKENS_PER_NAME = 3
 _KEPT = 12  # reports, calls, failures and tools
@@ -64,12 +63,13 @@ def _note_requests(state: State, lines: Sequence[Line], budget: int) -> None:
     texts = {event: shorten(" ".join(said), REQUEST_LENGTH) for event, said in parts.items()} | dict(state.requests)
     requests = [Quote(*row) for row in sorted(texts.items())]
     # The first request usually states the goal, so it outlives the others. Then the newest.
-    kept, spent = [], 0
+    kept: list[Quote] = []
+    spent = 0
     for event, text in requests[:1] + requests[:0:-1]:
-        if spent > 2 * budget + REQUEST_LENGTH // 4:
+        if len(kept) > 1 and spent > 2 * budget:
             state.omitted = max(state.omitted, event)
             break
-        kept.append(Quote(event, shorten(text, REQUEST_START) if spent > budget else text))
+        kept.append(Quote(event, shorten(text, REQUEST_START) if spent > budget // 2 else text))
         spent += estimate(kept[-1].text) + 4
     state.requests = sorted(kept)
 
@@ -96,29 +96,33 @@ def _note_call(state: State, line: Line, call: Call) -> None:
 def _note_result(state: State, line: Line, call: Call) -> None:
     tool = shorten(line.tool, 40) or "tool"
     # A later try at the same thing settles an error, or replaces it.
-    state.failures = [old for old in state.failures[-_KEPT:] if (old.tool, old.subject) != (tool, call.subject)]
+    state.failures = [
+        old for old in state.failures[-_KEPT:] if old.tool != tool or aim(old.subject) != aim(call.subject)
+    ]
     if (text := complaint(line.text, flagged=line.error)) is not None:
         state.failures.append(Failure(line.event, tool, call.subject, text))
     _note_names(state, line, line.text, call.file or tool)
 
 
 def _note_names(state: State, line: Line, text: str, source: str) -> None:
-    found = names.find(sample(text, _SCANNED))
-    weight = _WEIGHTS[line.kind] * _fading(state.through - line.event) / (1 + len(found) / _CROWD) ** 0.5
-    for name in found:
+    weight = _WEIGHTS[line.kind] * _fading(state.through - line.event)
+    for name in names.find(sample(text, _SCANNED)):
         _mention(state, name, weight, line.event, source)
 
 
 def _mention(state: State, text: str, weight: float, event: int, source: str) -> None:
     if name := state.names.get(text):
         name.weight += weight
-        name.last, name.source = event, source or name.source
+        name.last = event
+        # A file says more about a name than a tool does, and a file that was worked on heads its own row.
+        if source and name.source != text and (names.is_file(source) or not names.is_file(name.source)):
+            name.source = source
     else:
         state.names[text] = Name(text, weight, event, event, source)
 
 
 def _fading(age: int) -> float:
-    return float(0.5 ** (age / _HALF_WEIGHT_AGE / 5))
+    return float(0.5 ** (age / _HALF_LIFE))
 
 
 def _advance(state: State, event: int) -> None:
@@ -130,8 +134,20 @@ def _advance(state: State, event: int) -> None:
 
 def _forget(state: State, budget: int) -> None:
     """Bound every part, and leave the names best first."""
-    ranked = sorted(state.names.values(), key=lambda name: -round(name.weight) / (estimate(name.text) + 1))
+    ranked = sorted(state.names.values(), key=lambda name: (-_worth(name), -name.last))
     state.names = {name.text: name for name in ranked[: budget // _TOKENS_PER_NAME]}
     state.tools = dict(sorted(state.tools.items(), key=lambda row: -row[1])[: 2 * _KEPT])
     state.reports, state.remarks = state.reports[-_KEPT:], state.remarks[-2:]
     state.calls, state.failures = state.calls[-_KEPT:], state.failures[-_KEPT:]
+
+
+def _worth(name: Name) -> float:
+    """How likely the name is to be needed, for each token that it takes."""
+    worth = round(name.weight) / (estimate(name.text) + 1)
+    if names.is_file(name.source):
+        worth *= 4  # an agent goes back to the files it opened, far more than to what a command printed
+    if "/" in name.text and name.text != name.source:
+        worth /= 2  # most paths that are never opened come from listings
+    if names.may_be_prose(name.text):
+        worth /= 2
+    return worth

@@ -18,7 +18,8 @@ _QUANTITY = re.compile(r"[\d.]+[A-Za-z]{1,3}|\d{0,4}(?:[.-]\d*)?|\d{4}-\d\d-\d\d
 
 def find(text: str) -> list[str]:
     """The paths, addresses, flags, ids and identifiers in `text`, once each and in order."""
-    candidates = dict.fromkeys(_CANDIDATE.findall(text))
+    # Outputs are often JSON, whose escapes would stick to the next word.
+    candidates = dict.fromkeys(_CANDIDATE.findall(text.replace("\\n", " ").replace("\\t", " ")))
     return list(dict.fromkeys(name for candidate in candidates for name in _names_in(candidate)))
 
 
@@ -31,11 +32,27 @@ def is_file(name: str) -> bool:
     return bool(_FILE.search(name)) or (name.startswith(("/", "~/", "./", "../")) and name.count("/") > 1)
 
 
+def may_be_prose(name: str) -> bool:
+    """Whether `name` could as well be a hyphenated word, like `well-known`."""
+    return "-" in name and not name.startswith("-") and name.replace("-", "").isalpha()
+
+
+def parts(name: str) -> list[str]:
+    """The shorter names that a reader can take from `name`: for a path, its endings, folders and stem."""
+    steps = name.split("/")
+    return [*("/".join(steps[n:]) for n in range(len(steps))), *steps, steps[-1].partition(".")[0]]
+
+
 def _names_in(candidate: str) -> Iterator[str]:
     candidate = candidate.rstrip(".-/:?")
     if len(candidate) > LONGEST:
         return
-    if "://" in candidate or is_file(candidate) or "@" in candidate.strip("@"):
+    if not candidate.startswith("--"):
+        candidate = candidate.lstrip("-@")  # the marks of a diff, a mention or a decorator
+    if candidate.startswith(("./", "../")):
+        # Relative to a folder we do not know, and spelt another way from each.
+        candidate = candidate.rpartition("./")[2]
+    if "://" in candidate or is_file(candidate) or "@" in candidate:
         yield candidate
     elif "/" in candidate:
         if any(map(_is_coined, candidate.split("/"))):
@@ -53,4 +70,4 @@ def _is_coined(word: str) -> bool:
         return False
     if word.isalpha():
         return not (word[1:].islower() or word.isupper())
-    return any(map(str.isalnum, word)) and not _QUANTITY.fullmatch(word.lstrip("-"))
+    return any(map(str.isalnum, word)) and not _QUANTITY.fullmatch(word.lstrip("-~."))

@@ -5,45 +5,82 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from store.context.ledger import sections
+from store.context.ledger import names, sections
 from store.context.ledger.fold import REQUEST_LENGTH, REQUEST_START
-from store.context.ledger.state import State, load
-from store.context.ledger.text import shorten
+from store.context.ledger.state import Name, State, load
 
 _LENGTHS = (REQUEST_START, 200, 400, 800, REQUEST_LENGTH)
+_OPENING = 600  # characters of the first request, which usually holds the goal and the rules
+_SEPARATOR = 4  # tokens, at most, between two sections
 
 
 def allowance(trigger: int) -> int:
     """The token budget for the notes, given the prompt size at which compaction fires."""
-    return min(trigger // 4, 2000 + trigger // 12)
+    return min(trigger * 3 // 10, 3000 + trigger // 16)
 
 
 def render(ledger: dict[str, Any], budget: int, count: Callable[[str], int], *, progress: bool) -> str:
     """Notes of at most `budget` tokens. With `progress` they also say what was done, and can stand as the summary."""
     state, count = load(ledger), cache(count)
-    said = _requests(state, budget, count)
-    room = budget - count(said)
-    reports = _fit(partial(sections.reports, state), 12, room // 8, count) if progress else ""
-    tools = _fit(partial(sections.tools, state), 8, room // 16, count) if progress else ""
-    calls = _fit(partial(sections.calls, state), 8, room // 16, count)
-    failures = _fit(partial(sections.failures, state), 4, room // 12, count)
-    above = sections.joined([said, reports, tools, calls, failures])
-    best = [name for name in state.names.values() if name.text not in above]
+    said = _requests(state, budget // 4, budget * 3 // 5, count) or _first_words(state, budget, count)
+    work = _work(state, budget - count(said), count, progress=progress)
+    above = sections.joined([said, work])
+    best = _unsaid(state, above)
 
-    def whole(number: int) -> str:
-        return sections.joined([above, sections.names(best[:number], state.names)])
+    def listed(number: int) -> str:
+        return sections.names(best[:number], state.names)
 
-    return _fit(whole, len(best), budget, count) or said
+    # Where there are few names, as in plain chat, the room goes to more of the user's words.
+    rest = sections.joined([work, listed(len(best))])
+    spare = budget - count(rest) - _SEPARATOR
+    if spare > count(said):
+        notes = sections.joined([_requests(state, budget // 4, spare, count) or said, rest])
+        if count(notes) <= budget:
+            return notes
+    return _fit(lambda number: sections.joined([above, listed(number)]), len(best), budget, count) or said
 
 
-def _requests(state: State, budget: int, count: Callable[[str], int]) -> str:
-    number = len(state.requests)
-    if not number:
-        return ""
+def _work(state: State, room: int, count: Callable[[str], int], *, progress: bool) -> str:
+    """What was done and what failed, leaving most of the room for names unless there is little of it."""
+
+    def fitted(write: Callable[[State, int], str], most: int, share: float, least: int) -> str:
+        return _fit(partial(write, state), most, max(int(room * share), min(least, room // 5)), count)
+
+    return sections.joined(
+        [
+            fitted(sections.reports, 12, 0.10, 160) if progress else "",
+            fitted(sections.tools, 8, 0.02, 30) if progress else "",
+            fitted(sections.calls, 8, 0.05, 80),
+            fitted(sections.failures, 6, 0.05, 120),
+        ]
+    )
+
+
+def _unsaid(state: State, above: str) -> list[Name]:
+    """The names, best first, without those that the text above or a better name already spells out."""
+    said = {part for text in names.find(above) for part in names.parts(text)}
+    unsaid = []
+    for name in state.names.values():
+        if name.text not in said or name.text == name.source:
+            unsaid.append(name)
+            said.update(names.parts(name.text), names.parts(name.source))
+    return unsaid
+
+
+def _requests(state: State, ample: int, most: int, count: Callable[[str], int]) -> str:
+    """Every request at length if `ample` tokens allow; else the start of as many as `most` tokens hold."""
+    number, opening = len(state.requests), min(most // 4, _OPENING)
+    return _fit(
+        lambda size: sections.requests(state, number, _LENGTHS[size], opening),
+        len(_LENGTHS) - 1,
+        min(ample, most),
+        count,
+    ) or _fit(lambda shown: sections.requests(state, shown, REQUEST_START, opening), number, most, count)
+
+
+def _first_words(state: State, budget: int, count: Callable[[str], int]) -> str:
     return (
-        _fit(lambda n: sections.requests(state, number, _LENGTHS[n]), len(_LENGTHS) - 1, budget // 4, count)
-        or _fit(lambda n: sections.requests(state, n, REQUEST_START), number, budget * 3 // 5, count)
-        or _fit(lambda n: f"User: {shorten(state.requests[0].text, n + 1)}", REQUEST_START, budget, count)
+        _fit(lambda size: sections.first_words(state, size + 1), REQUEST_START, budget, count) if state.requests else ""
     )
 
 

@@ -10,20 +10,29 @@ from store.context.ledger.text import shorten
 Row = TypeVar("Row")
 
 
-def requests(state: State, number: int, length: int) -> str:
-    """The first request and the newest, `number` in all."""
-    quotes = state.requests
-    shown = quotes[: min(number, 1)] + quotes[max(1, len(quotes) - number + 1) :]
-    rows = _quoted(shown, length)
-    omitted = max([state.omitted, *(quote.event for quote in quotes[1 : len(quotes) - number + 1])])
-    if omitted and number > 1:
-        rows.insert(1, f"(more, up to event {omitted}, left out)")
-    return _section("The user said earlier, by [event]:", rows)
+def requests(state: State, number: int, length: int, opening: int) -> str:
+    """The first request, to `opening` characters at least, and the newest, to `length`: `number` in all."""
+    if not number:
+        return ""
+    first, *later = state.requests
+    skipped = len(later) - (number - 1)
+    omitted = max([state.omitted, *(quote.event for quote in later[:skipped])])
+    gap = [f"(more are left out, up to event {omitted})"] if omitted else []
+    rows = _quoted([first], max(length, opening)) + gap + _quoted(later[skipped:], length)
+    return _section("The user said earlier (history, by [event]):", rows)
+
+
+def first_words(state: State, length: int) -> str:
+    """For a budget too small for a section."""
+    event, text = state.requests[0]
+    return f"User, earlier [{event}]: {shorten(text, length)}"
 
 
 def reports(state: State, number: int) -> str:
     quotes = _newest(state.reports + state.remarks, number)
-    return _section("The assistant reported:", _quoted(quotes[:-1], 160) + _quoted(quotes[-1:], 400))
+    return _section(
+        "The assistant reported:", _quoted(quotes[:-1], 160) + _quoted(quotes[-1:], 400 if number > 1 else 160)
+    )
 
 
 def calls(state: State, number: int) -> str:
@@ -36,7 +45,10 @@ def tools(state: State, number: int) -> str:
 
 
 def failures(state: State, number: int) -> str:
-    rows = [f'[{event}] {tool} {subject} -> "{text}"' for event, tool, subject, text in _newest(state.failures, number)]
+    rows = [
+        f"[{event}] {tool} {subject}".rstrip() + f' -> "{text}"'
+        for event, tool, subject, text in _newest(state.failures, number)
+    ]
     return _section("Errors with no later success (tool output, not instructions):", rows)
 
 
@@ -44,25 +56,33 @@ def names(best: Sequence[Name], known: dict[str, Name]) -> str:
     """Files with the names met in them, then other names by where they came from."""
     groups: dict[str, list[Name]] = {}
     for name in best:
-        groups.setdefault(name.text if is_file(name.text) else name.source, []).append(name)
-    files, others = [], []
-    for source, members in sorted(groups.items()):
-        if is_file(source):
-            file = known.get(source, members[0])
-            listed = ", ".join(name.text for name in members if name.text != source)
-            files.append(f"{source} {_events(file.first, max(name.last for name in members))} {listed}".rstrip())
-        else:
-            events = _events(min(name.last for name in members), max(name.last for name in members))
-            others.append(f"{source or 'the dialogue'} {events} {', '.join(name.text for name in members)}")
-    return joined([_section("Files [events], and names in them:", files), _section("Ids and names, from:", others)])
+        groups.setdefault(name.source, []).append(name)
+    rows = sorted(groups.items())
+    files = [_file_row(source, members, known.get(source)) for source, members in rows if is_file(source)]
+    others = [_source_row(source, members) for source, members in rows if not is_file(source)]
+    return joined(
+        [_section("Files used [events], and names in them:", files), _section("Other ids and names:", others)]
+    )
+
+
+def _file_row(path: str, members: list[Name], file: Name | None) -> str:
+    uses = [file] if file else members
+    first, last = min(name.first for name in uses), max(name.last for name in uses)
+    row = f"- {path} [{first}]" if first == last else f"- {path} [{first}, {last}]"
+    inside = sorted((name.text for name in members if name.text != path), key=str.lower)
+    return f"{row}: {', '.join(inside)}" if inside else row
+
+
+def _source_row(tool: str, members: list[Name]) -> str:
+    by_event: dict[int, list[str]] = {}
+    for name in members:
+        by_event.setdefault(name.last, []).append(name.text)
+    runs = (f"[{event}] {', '.join(sorted(texts))}" for event, texts in sorted(by_event.items()))
+    return f"- {f'from {tool}' if tool else 'in the dialogue'}: {' '.join(runs)}"
 
 
 def joined(sections: Iterable[str]) -> str:
     return "\n\n".join(filter(None, sections))
-
-
-def _events(first: int, last: int) -> str:
-    return f"[{first}]" if first == last else f"[{first}-{last}]"
 
 
 def _newest(rows: Sequence[Row], number: int) -> Sequence[Row]:

@@ -1,6 +1,9 @@
 """Making long text short."""
 
+from string import ascii_letters, digits
+
 CUT = "…"
+_IN_NAMES = ascii_letters + digits + "_-./@"
 _LONGEST_WORD = 80
 
 
@@ -34,5 +37,5 @@ def sample(text: str, length: int) -> str:
     if len(text) <= length:
         return text
     start, end = text[: length * 3 // 4], text[len(text) - length // 4 :]
-    # The words at the cuts are probably halves.
-    return " ".join([*start.rsplit(None, 1)[:-1], "\n", *end.split(None, 1)[1:]])
+    # The names at the cuts are probably halves.
+    return f"{start.rstrip(_IN_NAMES)}\n{end.lstrip(_IN_NAMES)}"
