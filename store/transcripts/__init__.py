@@ -1,0 +1,7 @@
+"""Readers that turn message lists, request bodies and agents' logs into `store.records`. They touch no database."""
+
+from store.transcripts.claude_code import ClaudeCodeReader
+from store.transcripts.detect import FORMATS, PLAIN_FORMATS
+from store.transcripts.source import Source, read
+
+__all__ = ["FORMATS", "PLAIN_FORMATS", "ClaudeCodeReader", "Source", "read"]
