@@ -42,9 +42,11 @@ _PRICES = _table(
     (ascii_uppercase.encode(), 4),
     (digits.encode(), 3),
     (punctuation.encode(), 4),
-    (b"-=_*#./", 1),  # these join words, or repeat to draw a rule
+    (b",", 7),  # nearly always a token of its own
+    (b"-=_*#.", 1),  # these join words, or repeat to draw a rule
     (range(0xC2, 0xCE), 14),  # accented Latin, which splits the word around it
     (range(0xCE, 0xE0), 3),  # Greek, Cyrillic, Hebrew, Arabic
+    (b"\xd0", 2),  # the commoner half of Cyrillic
     (b"\xe0\xe1", 3),  # Indic scripts, Thai, Georgian
     (b"\xe2", 8),  # typographic marks, arrows, boxes
     (b"\xe3", 6),  # kana
