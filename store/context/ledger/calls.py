@@ -14,7 +14,7 @@ _ENTER_FOLDER = re.compile(r"\A\s*cd\s+\S+\s*(?:&&|;)\s*")
 _AFTER_AIM = re.compile(r"\||\d?>|, ")
 _EXIT_CODE = re.compile(r"\bexit(?:ed)?(?: with)?[ _](?:code|status)\W{1,3}(\d+)", re.IGNORECASE)
 _COMPLAINT = re.compile(
-    r"^\W{0,3}(?:(?:error|fatal|panic|exception)\b\"?(?::(?! *(?:null|false|\"\"))|\[| \w)|[\w.]+(?:error|exception):"
+    r"^\W{0,4}(?:(?:error|fatal|panic|exception)\b\"?(?::(?! *(?:null|false|\"\"))|\[| \w)|[\w.]+(?:error|exception):"
     r"|(?-i:FAIL(?:ED)?\b)|错误|失败)|: (?:error\b|command not found|no such file|permission denied)"
     r"|\b[1-9]\d{0,5} failed\b",
     re.IGNORECASE,
@@ -70,8 +70,9 @@ def complaint(output: str, *, flagged: bool) -> str | None:
     exited = _EXIT_CODE.search("\n".join(lines[:4] + edges))
     if not flagged and not (exited[1].strip("0") if exited else any(map(_COMPLAINT.search, edges))):
         return None
-    if found := next(filter(_COMPLAINT.search, lines), None):
-        return shorten(found, 120)
+    if found := list(filter(_COMPLAINT.search, lines)):
+        # The first complaint is usually the cause, unless it is one bare word.
+        return shorten(next((line for line in found if " " in line.strip()), found[0]), 120)
     # A search that finds nothing exits with 1, and complains of nothing.
     if not flagged and exited and exited[1] == "1":
         return None

@@ -17,7 +17,7 @@ REQUEST_LENGTH = 2000
 _WEIGHTS = {"call": 1000.0, "user": 1000.0, "assistant": 500.0, "result": 300.0}
 _HALF_LIFE = 60  # events
 _SCANNED = 48_000  # characters of one line
-_TOKENS_PER_NAME = 3
+_TOKENS_PER_NAME = 5  # about what one takes in the notes, so the state holds what they could show at most
 _KEPT = 12  # reports, calls, failures and tools
 _UNKNOWN_CALL = Call("", "", "")
 
@@ -66,7 +66,7 @@ def _note_requests(state: State, lines: Sequence[Line], budget: int) -> None:
     kept: list[Quote] = []
     spent = 0
     for event, text in requests[:1] + requests[:0:-1]:
-        if len(kept) > 1 and spent > 2 * budget:
+        if len(kept) > 1 and spent > budget * 3 // 2:
             state.omitted = max(state.omitted, event)
             break
         kept.append(Quote(event, shorten(text, REQUEST_START) if spent > budget // 2 else text))
@@ -115,7 +115,7 @@ def _mention(state: State, text: str, weight: float, event: int, source: str) ->
         name.weight += weight
         name.last = event
         # A file says more about a name than a tool does, and a file that was worked on heads its own row.
-        if source and name.source != text and (names.is_file(source) or not names.is_file(name.source)):
+        if name.source != text and (names.is_file(source) or not names.is_file(name.source)):
             name.source = source
     else:
         state.names[text] = Name(text, weight, event, event, source)
