@@ -183,6 +183,7 @@ class ClaudeCodeReader(LogReader):
             chain.branch_from(chain.tip, stamp)
         trigger = optional(boundary, "trigger", str) or "auto"
         chain.add(Summary(text=text if text and text.strip() else None, tail=tail, trigger=trigger, **stamp))
+        chain.tip.last = chain.position
 
 
 def _user(source: Json, key: str, chain: _Chain, parent: Span, stamp: Stamp, *, is_meta: bool) -> None:

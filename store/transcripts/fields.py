@@ -72,18 +72,21 @@ def content(source: Json, key: str = "content") -> list[Json]:
 
 
 def count(source: Json, key: str) -> int:
-    return optional(source, key, int) or 0
+    value = source.get(key)
+    # Tools such as pandas write 12 back as 12.0.
+    return int(value) if isinstance(value, float) and value.is_integer() else optional(source, key, int) or 0
 
 
 def moment(source: Json, key: str) -> datetime | None:
-    """A time in ISO 8601 or in milliseconds since 1970."""
+    """A time in ISO 8601, or in milliseconds or seconds since 1970."""
     value = source.get(key)
     if value is None:
         check_spelling(source, key)
         return None
     try:
         if not isinstance(value, str):
-            return _EPOCH + timedelta(milliseconds=value)
+            # As milliseconds, a number of ten digits would fall in the first months of 1970.
+            return _EPOCH + timedelta(milliseconds=value * 1000 if 10**9 <= value < 10**10 else value)
         time = datetime.fromisoformat(value)
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except (TypeError, ValueError, OverflowError):
