@@ -18,7 +18,7 @@ from typing import Any
 import click
 import tiktoken
 
-from store.context.estimate import estimate
+from store.estimate import estimate
 
 Sample = tuple[str, str]  # a kind, and a text of that kind
 

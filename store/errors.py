@@ -34,6 +34,9 @@ class ContextOverflowError(StoreError):
 class SummaryError(StoreError):
     """The summariser failed, or wrote something that cannot stand in for the history."""
 
+    #: The model and usage of the calls that were made, where known.
+    facts: dict[str, Any] | None = None
+
 
 class IntegrityError(StoreError):
     """The log is not as it was written. `event_id` is the first bad event."""

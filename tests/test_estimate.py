@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scripts import estimate_error
-from store.context.estimate import estimate
+from store.estimate import estimate
 from tests.shared import SHARED, needs_shared
 
 dice = random.Random(7)

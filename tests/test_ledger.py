@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from store.context.estimate import estimate
+from store.estimate import estimate
 from store.context.ledger import Line, allowance, render, update
 from store.context.ledger.names import find
 from store.context.ledger.text import shorten

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from store.context.estimate import estimate
+from store.estimate import estimate
 from store.context.ledger import names
 from store.context.ledger.calls import Call, aim, complaint, read_call
 from store.context.ledger.state import Failure, Name, Quote, State, dump, load

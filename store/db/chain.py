@@ -1,0 +1,113 @@
+"""Events as rows, each chained by hash to the one before. docs/audit.md gives the format."""
+
+import os
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import msgspec
+
+from store import jsontext
+from store.errors import IntegrityError
+from store.events import Draft, Event
+
+GENESIS = bytes(32)
+SALT = 16
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+class Row(NamedTuple):
+    id: int
+    kind: str
+    role: str | None
+    format: str | None
+    created_at: int
+    tail_start_id: int | None
+    salt: bytes
+    key: bytes | None
+    digest: bytes | None
+    hash: bytes
+    data: str | None
+    body: str | None
+
+
+ALL = ", ".join(Row._fields)
+#: The columns that `events` takes.
+READ = "id, kind, role, format, created_at, tail_start_id, salt, data, body"
+
+
+def digest(salt: bytes, data: bytes, body: bytes) -> bytes:
+    return sha256(b"".join((salt, data, b"\n", body))).digest()
+
+
+def content_digest(row: Row) -> bytes:
+    return digest(row.salt, (row.data or "").encode(), (row.body or "").encode())
+
+
+def link(previous: bytes, content: bytes, envelope: Sequence[Any], key: bytes | None) -> bytes:
+    """`envelope` is a row's first six columns, none of which is personal."""
+    return sha256(previous + content + _encode((*envelope, key and key.hex()))).digest()
+
+
+def follows(previous: bytes, row: Row) -> bool:
+    try:
+        return link(previous, row.digest or content_digest(row), row[:6], row.key) == row.hash
+    except (TypeError, AttributeError):  # SQLite lets a column hold any type
+        return False
+
+
+def key_digest(log: int, key: str) -> bytes:
+    return sha256(b"%d\n%b" % (log, key.encode(errors="surrogatepass"))).digest()[:16]
+
+
+def seal(drafts: Sequence[Draft], id: int, hash: bytes, now: int, key: bytes | None = None) -> list[Any]:
+    """Rows for the drafts, after the event with this id and hash. The first carries the batch's key."""
+    salts, rows = os.urandom(SALT * len(drafts)), []
+    for n, draft in enumerate(drafts):
+        salt = salts[n * SALT : (n + 1) * SALT]
+        data, body = jsontext.dumps(draft.data) if draft.data else b"", draft.body or b""
+        micros = now if draft.micros is None else draft.micros
+        envelope = (id + n + 1, draft.kind, draft.role, draft.format, micros, draft.tail_start_id)
+        hash = link(hash, digest(salt, data, body), envelope, key)
+        rows.append((*envelope, salt, key, None, hash, data.decode() or None, body.decode() or None))
+        key = None
+    return rows
+
+
+def readable(rows: Sequence[Any]) -> list[Any]:
+    """The `READ` columns of whole rows."""
+    return [row[:7] + row[10:] for row in rows]
+
+
+def events(rows: Sequence[Any], *, sendable: bool = False) -> list[Event]:
+    try:
+        return _events(rows, _decode)
+    except (msgspec.DecodeError, TypeError):
+        return [_careful(row, jsontext.loads_sendable if sendable else jsontext.loads) for row in rows]
+
+
+def _careful(row: Any, loads: Callable[[Any], Any]) -> Event:
+    try:
+        return _events([row], loads)[0]
+    except (ValueError, TypeError):
+        raise IntegrityError(f"event {row[0]} is not JSON: the database was changed or damaged.", row[0]) from None
+
+
+def _events(rows: Sequence[Any], loads: Callable[[Any], Any]) -> list[Event]:
+    return [
+        Event(
+            id,
+            kind,
+            role,
+            format,
+            body and loads(body),
+            loads(data) if data else {},
+            tail,
+            micros,
+            salt,
+            len(body or data or ""),
+        )
+        for id, kind, role, format, micros, tail, salt, data, body in rows
+    ]

@@ -1,0 +1,122 @@
+"""What is particular to Postgres."""
+
+import functools
+import zlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+from psycopg.rows import tuple_row
+from sqlalchemy import URL, Engine, create_engine
+
+from store.db.link import Link, Trouble
+
+if TYPE_CHECKING:
+    from store.db.database import Database
+
+Error = psycopg.Error
+PLACEHOLDER = "$"
+
+_TYPES = ("int8", "text", "text", "text", "int8", "int8", "bytea", "bytea", "bytea", "bytea", "text", "text")
+#: Up to this many events go in with their update as one statement, and so one round trip. More are copied in.
+INLINE = 8
+_DURABLE = "SELECT set_config('synchronous_commit', 'on', {}) WHERE current_setting('synchronous_commit') = 'off'"
+
+
+def engine(url: URL, timeout: float, create: bool) -> Engine:
+    # Without these, a server that vanished would be waited for until the operating system gave up.
+    patience = {"connect_timeout": min(10, max(2, int(timeout))), "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+    return create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        pool_size=10,
+        max_overflow=20,
+        pool_timeout=timeout,
+        pool_use_lifo=True,
+        pool_reset_on_return=None,
+        connect_args={"client_encoding": "utf8"} | {k: v for k, v in patience.items() if k not in url.query},
+    )
+
+
+def trouble(error: Exception, connection: Any) -> Trouble:
+    if connection is None or connection.closed:
+        return "lost"
+    return "busy" if getattr(error, "sqlstate", None) in ("40001", "40P01") else "fatal"  # a deadlock's loser
+
+
+@functools.cache
+def _advance(update: str, first: int, count: int) -> str:
+    numbers = iter(range(first + 1, first + 1 + count * len(_TYPES)))
+    values = ", ".join(f"({', '.join(f'${next(numbers)}::{type}' for type in _TYPES)})" for _ in range(count))
+    return (
+        f"WITH moved AS ({update} RETURNING owner) "
+        f"INSERT INTO {{events}} SELECT $1, ${first}::int8, batch.* FROM moved, (VALUES {values}) batch"
+    )
+
+
+class Connected(Link):
+    FOR_UPDATE = " FOR UPDATE"
+
+    def __init__(self, database: "Database", connection: Any) -> None:
+        cursor = psycopg.RawCursor(connection, row_factory=tuple_row)
+        cursor.format = psycopg.pq.Format.BINARY
+        super().__init__(database, connection, cursor)
+        self._plain = connection.cursor(row_factory=tuple_row)
+        self._timeout = f"lock_timeout = {int(database.timeout * 1000)}"
+        self.private = False
+        if database.owns_engine:
+            connection.rollback()
+            connection.autocommit = True
+            # A pooler announces a process id of its own making. Behind one, nothing may outlive a transaction.
+            self.private = self._execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid
+            connection.prepare_threshold = 1 if self.private else None
+            if self.private:
+                self._execute(
+                    f"SET {self._timeout}; SET default_transaction_isolation = 'read committed'; "
+                    f"{_DURABLE.format('false')}"
+                )
+
+    def _execute(self, sql: str) -> Any:
+        return self._plain.execute(sql, prepare=False)
+
+    def borrow(self) -> Any:
+        before = self.connection.autocommit
+        self.connection.autocommit = True
+        return before
+
+    def give_back(self, state: Any) -> None:
+        self.connection.autocommit = state
+
+    def begin(self, write: bool) -> None:
+        settings = "" if self.private else f"; SET LOCAL {self._timeout}; {_DURABLE.format('true')}"
+        self._execute(f"BEGIN ISOLATION LEVEL READ COMMITTED{settings}")
+
+    def commit(self) -> None:
+        self.connection.commit()
+
+    def lock(self, name: str) -> None:
+        self.rows("SELECT 1 FROM pg_advisory_xact_lock($1::int8)", 0x636F6E76 << 32 | zlib.crc32(name.encode()))
+
+    def permit(self, owner: str, allowed: bool) -> None:
+        if allowed:
+            # Citus fires the triggers on its workers, so the setting has to reach them.
+            self._execute("SET LOCAL citus.propagate_set_commands = 'local'")
+            self._execute("SET LOCAL convstore.permit = 'on'")
+
+    def has_table(self, table: str) -> bool:
+        return self.value("SELECT to_regclass($1)::text", self.database.qualified(table)) is not None
+
+    def insert(self, owner: str, log: int, rows: Sequence[Sequence[Any]]) -> None:
+        with self._plain.copy(self.statements["COPY {events} FROM STDIN (FORMAT binary)"]) as copy:
+            copy.set_types(("text", "int8", *_TYPES))
+            for row in rows:
+                copy.write_row((owner, log, *row))
+
+    def advance(self, update: str, parameters: Sequence[Any], log: int, rows: Sequence[Sequence[Any]]) -> bool:
+        if len(rows) > INLINE:
+            return super().advance(update, parameters, log, rows)
+        values = [value for row in rows for value in row]
+        return bool(self.run(_advance(update, len(parameters) + 1, len(rows)), *parameters, log, *values))
+
+    def has_bits(self, positions: list[int]) -> tuple[str, Any]:
+        tests = (f"get_bit(bits, ($2::int8[])[{n + 1}] % (8 * length(bits))) = 1" for n in range(len(positions)))
+        return " AND ".join(tests), positions

@@ -1,0 +1,114 @@
+"""What is particular to SQLite."""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import URL, Engine, QueuePool, create_engine
+
+from store.db.link import Link, Trouble
+
+if TYPE_CHECKING:
+    from store.db.database import Database
+
+Error = sqlite3.Error
+PLACEHOLDER = "?"
+#: No append is a single statement.
+INLINE = 0
+
+# SQLite's own wait backs off, so it favours newcomers. It gets a short one, and `Database.run` tries again.
+_SETTINGS = {"busy_timeout": 3, "synchronous": 2, "secure_delete": 1}
+_INSERT = f"INSERT INTO {{events}} VALUES ({', '.join('?' * 14)})"
+
+
+def engine(url: URL, timeout: float, create: bool) -> Engine:
+    in_memory = url.database in (None, "", ":memory:")
+    if not in_memory and "uri" not in url.query:
+        path = Path(url.database or "").expanduser().absolute()
+        url = url.set(database=str(path))
+        if not path.exists():
+            if not create:
+                raise FileNotFoundError("there is no such file")
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    # Each connection to a database in memory would be a database of its own.
+    size = {"pool_size": 1, "max_overflow": 0} if in_memory else {"pool_size": 8, "max_overflow": -1}
+    return create_engine(
+        url,
+        poolclass=QueuePool,
+        pool_timeout=timeout,
+        pool_use_lifo=True,
+        pool_reset_on_return=None,
+        connect_args={"check_same_thread": False, "isolation_level": None},
+        **size,
+    )
+
+
+def trouble(error: Exception, connection: Any) -> Trouble:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return "busy" if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL) else "fatal"
+
+
+def _has_bits(bits: bytes, positions: bytes) -> bool:
+    size = len(bits)
+    for position in memoryview(positions).cast("I"):  # noqa: SIM110 (a generator takes twice as long)
+        if not bits[(position >> 3) % size] >> (position & 7) & 1:
+            return False
+    return True
+
+
+class Connected(Link):
+    def __init__(self, database: "Database", connection: Any) -> None:
+        super().__init__(database, connection, connection.cursor())
+        self.cursor.row_factory = None
+        self._logging = False
+        connection.create_function("convstore_has_bits", 2, _has_bits, deterministic=True)
+        if database.owns_engine:
+            self._set(_SETTINGS)
+            self.cursor.execute(f"PRAGMA mmap_size = {2**30}")
+
+    def _set(self, settings: dict[str, int]) -> None:
+        for name, value in settings.items():
+            self.cursor.execute(f"PRAGMA {name} = {value}")
+
+    def borrow(self) -> Any:
+        before = {name: self.cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in _SETTINGS}
+        self._set(_SETTINGS)
+        return before
+
+    def give_back(self, state: Any) -> None:
+        self._set(state)
+
+    def begin(self, write: bool) -> None:
+        if write and not self._logging:
+            self.cursor.execute("PRAGMA journal_mode = WAL").fetchall()
+            self._logging = True
+        # A plain BEGIN that goes on to write fails at once under contention.
+        self.cursor.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+
+    def lock(self, name: str) -> None:
+        """A writer has the whole file already."""
+
+    def permit(self, owner: str, allowed: bool) -> None:
+        self.run("INSERT INTO {permits} VALUES ($1)" if allowed else "DELETE FROM {permits} WHERE owner = $1", owner)
+
+    def has_table(self, table: str) -> bool:
+        return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = $1", table))
+
+    def insert(self, owner: str, log: int, rows: Sequence[Sequence[Any]]) -> None:
+        self.cursor.executemany(self.statements[_INSERT], [(owner, log, *row) for row in rows])
+
+    def has_bits(self, positions: list[int]) -> tuple[str, Any]:
+        import array
+
+        return "convstore_has_bits(bits, $2)", array.array("I", positions).tobytes()
+
+    def scrub(self) -> None:
+        if self.cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            busy = sqlite3.OperationalError(
+                "the change is made, but a reader keeps the old text in the -wal file; run it again"
+            )
+            busy.sqlite_errorcode = sqlite3.SQLITE_BUSY
+            raise busy

@@ -1,0 +1,48 @@
+"""Recognises the refusals that a smaller or plainer prompt can cure."""
+
+import re
+from dataclasses import dataclass
+
+# Throttling also says "too many tokens", so that is not here.
+_OVERFLOW = re.compile(
+    r"prompt is too long|input is too long|context_length_exceeded|maximum context length|exceed_context_size_error"
+    r"|exceeds the available context size|exceeds the context window|exceed context limit"
+    r"|longer than the maximum model length",
+    re.IGNORECASE,
+)
+_TOO_LARGE = re.compile(r"request_too_large|too (?:many|much) (?:images|media)|image[^.]{0,60} exceeds?", re.IGNORECASE)
+_LIMIT = re.compile(r"> (\d+)|(?:context|model) length (?:is|of) (\d+)|n_ctx\W+(\d+)|limit of (\d+) tokens")
+_SENT = re.compile(
+    r"(\d+) tokens >|resulted in (\d+) tokens|(\d+) in the messages|(\d+) input tokens|n_prompt_tokens\W+(\d+)"
+)
+
+
+@dataclass(frozen=True)
+class Overflow:
+    #: The provider's own figures, where it gave them.
+    limit: int | None = None
+    sent: int | None = None
+    #: Too many bytes or images, rather than too many tokens.
+    media: bool = False
+
+
+def _text(error: BaseException) -> str:
+    return f"{error} {getattr(error, 'code', '')} {getattr(error, 'body', '')}"
+
+
+def _number(pattern: re.Pattern[str], text: str) -> int | None:
+    found = pattern.search(text)
+    return int(found[found.lastindex or 0]) or None if found else None
+
+
+def overflow(error: BaseException) -> Overflow | None:
+    status, text = getattr(error, "status_code", None), _text(error)
+    if status == 429:
+        return None
+    if _OVERFLOW.search(text):
+        return Overflow(_number(_LIMIT, text), _number(_SENT, text))
+    return Overflow(media=True) if status == 413 or (status == 400 and _TOO_LARGE.search(text)) else None
+
+
+def stale_thinking(error: BaseException) -> bool:
+    return "bound to a different conversation" in _text(error)
