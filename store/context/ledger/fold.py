@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from store.estimate import estimate
 from store.context.ledger import names
 from store.context.ledger.calls import Call, aim, complaint, read_call
 from store.context.ledger.state import Failure, Name, Quote, State, dump, load
 from store.context.ledger.text import sample, shorten
+from store.estimate import estimate
 
 REQUEST_START = 128  # characters: enough to recognise a request, and the least that is kept while there is room
 REQUEST_LENGTH = 2000

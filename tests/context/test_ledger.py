@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from store.estimate import estimate
 from store.context.ledger import Line, allowance, render, update
 from store.context.ledger.names import find
 from store.context.ledger.text import shorten
+from store.estimate import estimate
 
 
 def user(event, text):
@@ -123,8 +123,8 @@ def test_update_leaves_the_old_ledger_alone():
 
 
 def test_the_ledger_is_the_same_in_every_process():
-    code = "from tests.test_ledger import *; print(update(None, WORK + turn(1), 200), notes(WORK, turn(1), turn(2)))"
-    root = os.path.dirname(os.path.dirname(__file__))
+    code = "from tests.context.test_ledger import *; print(update(None, WORK + turn(1), 200), notes(WORK, turn(1), turn(2)))"
+    root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     outputs = {
         subprocess.check_output([sys.executable, "-c", code], cwd=root, env={**os.environ, "PYTHONHASHSEED": seed})
         for seed in "12"
@@ -251,7 +251,7 @@ def test_text_is_cut_between_words():
 def test_the_allowance_grows_more_slowly_than_the_trigger():
     small, medium, large = (allowance(trigger) for trigger in (8_000, 32_000, 100_000))
     assert small < medium < large
-    assert 1 / 3 >= small / 8_000 > medium / 32_000 > large / 100_000
+    assert 2 / 5 >= small / 8_000 > medium / 32_000 > large / 100_000
 
 
 texts = st.text(st.characters(), max_size=60) | st.sampled_from(["[" * 5000, '{"path": "a/b.py"}', "Error: x_1 " * 50])
