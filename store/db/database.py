@@ -1,18 +1,18 @@
 """Opens a database, and runs work on it with bounded retries and clear errors."""
 
+import functools
 import importlib
 import os
 import random
 import re
-import threading
 import time
-import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Engine, exc, make_url
 
 from store.db.link import Link, unusable
+from store.db.pool import Borrowed, Pool
 from store.errors import DatabaseError, InputError
 
 T = TypeVar("T")
@@ -80,17 +80,17 @@ class Database:
         except (OSError, ValueError, exc.SQLAlchemyError) as error:
             raise unusable(self.where, getattr(error, "strerror", None) or error) from None
         self.closed = self._reached = False
-        self._key = object()
-        self._gate = threading.Lock()
-        _open.add(self)
+        connect = functools.partial(self.dialect.Connected, self)
+        self.pool = (Pool if self.owns_engine else Borrowed)(
+            self.engine, connect, self.dialect.connections(url), timeout
+        )
 
     def qualified(self, table: str) -> str:
         return f'"{self.schema}".{table}' if self.schema else table
 
     def close(self) -> None:
         self.closed = True
-        if self.owns_engine:
-            self.engine.dispose()
+        self.pool.close()
 
     def read(self, work: Callable[..., T], *arguments: Any) -> T:
         """Calls `work(link, *arguments)`, each statement on its own."""
@@ -105,92 +105,39 @@ class Database:
         while True:
             if self.closed:
                 raise DatabaseError("this store is closed.")
-            pooled = connection = None
+            link, broken = None, False
             try:
-                if self.kind == "sqlite":
-                    with self._gate:
-                        pooled = self.engine.pool.connect()
-                else:
-                    pooled = self.engine.pool.connect()
-                connection = pooled.dbapi_connection
-                link = pooled.info.get(self._key)
-                if link is None:
-                    link = pooled.info[self._key] = self.dialect.Connected(self, connection)
-                    self._reached = True
-                if self.owns_engine:
-                    return self._transact(link, work, arguments, write)
-                state = link.borrow()
-                try:
-                    return self._transact(link, work, arguments, write)
-                finally:
-                    if not getattr(connection, "closed", False):
-                        link.give_back(state)
+                link = self.pool.acquire()
+                self._reached = True
+                return work(link, *arguments) if link.private and not write else _transact(link, work, arguments, write)
             except (self.dialect.Error, exc.SQLAlchemyError) as error:
                 cause = getattr(error, "orig", None) or error
+                connection = link.connection if link else None
                 trouble = "fatal" if isinstance(error, exc.TimeoutError) else self.dialect.trouble(cause, connection)
-                if pooled and trouble == "lost":
-                    pooled.invalidate()
-                started = started or time.monotonic()
+                broken, started = trouble == "lost", started or time.monotonic()
                 patience = self.timeout if trouble == "busy" else min(self.timeout, _RESTART) * self._reached
                 if trouble == "fatal" or time.monotonic() - started >= patience:
-                    # The driver's error may quote a row, or the URL.
+                    # The driver's error may go on to quote a row.
                     raise unusable(self.where, str(cause).split("\nDETAIL")[0].split("\nCONTEXT")[0]) from None
-                time.sleep(random.uniform(0, 0.002) if pooled else 0.05)
             except BaseException as error:
-                if pooled and self.kind == "postgres" and not isinstance(error, Exception):
-                    pooled.invalidate()  # interrupted halfway through a statement
+                # An interrupt may have come halfway through a statement.
+                broken = self.kind == "postgres" and not isinstance(error, Exception)
                 raise
             finally:
-                if pooled:
-                    pooled.close()
-
-    def _transact(self, link: Link, work: Callable[..., T], arguments: tuple[Any, ...], write: bool) -> T:
-        if link.private and not write:
-            return work(link, *arguments)
-        try:
-            link.begin(write)
-            result = work(link, *arguments)
-            link.commit()
-        except BaseException:
-            if not getattr(link.connection, "closed", False):
-                link.rollback()
-            raise
-        return result
-
-    def _before_fork(self) -> None:
-        """SQLite's locks break if a connection is open across a fork, so let those in use finish, and close all."""
-        self._gate.acquire()
-        if self.kind == "sqlite" and self.owns_engine and self.engine.url.database not in (None, "", ":memory:"):
-            deadline = time.monotonic() + 5
-            while self.engine.pool.checkedout() and time.monotonic() < deadline:  # type: ignore[attr-defined]
-                time.sleep(0.001)
-            self.engine.pool.dispose()
-
-    def _after_fork(self, child: bool) -> None:
-        if child and self.engine.url.database not in (None, "", ":memory:"):
-            self.engine.dispose(close=False)
-        self._gate.release()
+                if link:
+                    self.pool.release(link, broken)
+                    if self.closed:
+                        self.pool.close()
+            time.sleep(random.uniform(0, 0.002) if link else 0.05)
 
 
-_open: weakref.WeakSet[Database] = weakref.WeakSet()
-_forking: list[Database] = []
-_fork_lock = threading.Lock()
-
-
-def _before_fork() -> None:
-    _fork_lock.acquire()
-    _forking[:] = _open
-    for database in _forking:
-        database._before_fork()
-
-
-def _after_fork(child: bool) -> None:
-    while _forking:
-        _forking.pop()._after_fork(child)
-    _fork_lock.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=lambda: _after_fork(False), after_in_child=lambda: _after_fork(True)
-    )
+def _transact(link: Link, work: Callable[..., T], arguments: tuple[Any, ...], write: bool) -> T:
+    try:
+        link.begin(write)
+        result = work(link, *arguments)
+        link.commit()
+    except BaseException:
+        if not getattr(link.connection, "closed", False):
+            link.rollback()
+        raise
+    return result

@@ -1,4 +1,4 @@
-"""One driver connection. SQLAlchemy pools it; statements go straight to the driver, which is several times quicker."""
+"""One driver connection. SQLAlchemy opens it; statements go straight to the driver, which is several times quicker."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -23,6 +23,8 @@ class Link:
     def __init__(self, database: "Database", connection: Any, cursor: Any) -> None:
         self.database, self.connection, self.cursor = database, connection, cursor
         self.statements = database.statements
+        #: SQLAlchemy's wrapper of the connection.
+        self.pooled: Any = None
 
     def rows(self, sql: str, *parameters: Any) -> list[Any]:
         return self.cursor.execute(self.statements[sql], parameters).fetchall()  # type: ignore[no-any-return]
@@ -41,11 +43,11 @@ class Link:
     def rollback(self) -> None:
         self.connection.rollback()
 
-    def borrow(self) -> Any:
-        """Readies a connection of the caller's Engine, and returns what `give_back` needs to restore it."""
+    def borrow(self) -> None:
+        """Readies a connection of the caller's Engine. `give_back` restores it."""
         raise NotImplementedError
 
-    def give_back(self, state: Any) -> None:
+    def give_back(self) -> None:
         raise NotImplementedError
 
     def begin(self, write: bool) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import psycopg
 from psycopg.rows import tuple_row
-from sqlalchemy import URL, Engine, create_engine
+from sqlalchemy import URL, Engine, NullPool, create_engine
 
 from store.db.link import Link, Trouble
 
@@ -28,13 +28,13 @@ def engine(url: URL, timeout: float, create: bool) -> Engine:
     patience = {"connect_timeout": min(10, max(2, int(timeout))), "keepalives_idle": 30, "tcp_user_timeout": 60_000}
     return create_engine(
         url.set(drivername="postgresql+psycopg"),
-        pool_size=10,
-        max_overflow=20,
-        pool_timeout=timeout,
-        pool_use_lifo=True,
-        pool_reset_on_return=None,
+        poolclass=NullPool,
         connect_args={"client_encoding": "utf8"} | {k: v for k, v in patience.items() if k not in url.query},
     )
+
+
+def connections(url: URL) -> int:
+    return 16
 
 
 def trouble(error: Exception, connection: Any) -> Trouble:
@@ -78,13 +78,12 @@ class Connected(Link):
     def _execute(self, sql: str) -> Any:
         return self._plain.execute(sql, prepare=False)
 
-    def borrow(self) -> Any:
-        before = self.connection.autocommit
+    def borrow(self) -> None:
+        self._found = self.connection.autocommit
         self.connection.autocommit = True
-        return before
 
-    def give_back(self, state: Any) -> None:
-        self.connection.autocommit = state
+    def give_back(self) -> None:
+        self.connection.autocommit = self._found
 
     def begin(self, write: bool) -> None:
         settings = "" if self.private else f"; SET LOCAL {self._timeout}; {_DURABLE.format('true')}"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Engine, QueuePool, create_engine
+from sqlalchemy import URL, Engine, NullPool, create_engine
 
 from store.db.link import Link, Trouble
 
@@ -20,12 +20,12 @@ INLINE = 0
 
 # SQLite's own wait backs off, so it favours newcomers. It gets a short one, and `Database.run` tries again.
 _SETTINGS = {"busy_timeout": 3, "synchronous": 2, "secure_delete": 1}
+_IN_MEMORY = (None, "", ":memory:")
 _INSERT = f"INSERT INTO {{events}} VALUES ({', '.join('?' * 14)})"
 
 
 def engine(url: URL, timeout: float, create: bool) -> Engine:
-    in_memory = url.database in (None, "", ":memory:")
-    if not in_memory and "uri" not in url.query:
+    if url.database not in _IN_MEMORY and "uri" not in url.query:
         path = Path(url.database or "").expanduser().absolute()
         url = url.set(database=str(path))
         if not path.exists():
@@ -33,17 +33,12 @@ def engine(url: URL, timeout: float, create: bool) -> Engine:
                 raise FileNotFoundError("there is no such file")
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    # Each connection to a database in memory would be a database of its own.
-    size = {"pool_size": 1, "max_overflow": 0} if in_memory else {"pool_size": 8, "max_overflow": -1}
-    return create_engine(
-        url,
-        poolclass=QueuePool,
-        pool_timeout=timeout,
-        pool_use_lifo=True,
-        pool_reset_on_return=None,
-        connect_args={"check_same_thread": False, "isolation_level": None},
-        **size,
-    )
+    return create_engine(url, poolclass=NullPool, connect_args={"check_same_thread": False, "isolation_level": None})
+
+
+def connections(url: URL) -> int:
+    """Each connection to a database in memory would be a database of its own."""
+    return 1 if url.database in _IN_MEMORY else 32
 
 
 def trouble(error: Exception, connection: Any) -> Trouble:
@@ -73,13 +68,12 @@ class Connected(Link):
         for name, value in settings.items():
             self.cursor.execute(f"PRAGMA {name} = {value}")
 
-    def borrow(self) -> Any:
-        before = {name: self.cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in _SETTINGS}
+    def borrow(self) -> None:
+        self._found = {name: self.cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in _SETTINGS}
         self._set(_SETTINGS)
-        return before
 
-    def give_back(self, state: Any) -> None:
-        self._set(state)
+    def give_back(self) -> None:
+        self._set(self._found)
 
     def begin(self, write: bool) -> None:
         if write and not self._logging:

@@ -16,7 +16,7 @@ _SEPARATOR = 4  # tokens, at most, between two sections
 
 def allowance(trigger: int) -> int:
     """The token budget for the notes, given the prompt size at which compaction fires."""
-    return min(trigger * 2 // 5, 3000 + trigger // 16)
+    return min(trigger * 2 // 5, 3000 + trigger // 16, 10_000)
 
 
 def render(ledger: dict[str, Any], budget: int, count: Callable[[str], int], *, progress: bool) -> str:
