@@ -7,12 +7,10 @@ import sqlite3
 
 from scripts.bench import compare, features, scale
 
-SUITES = {"compare": compare, "scale": scale, "features": features}
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m scripts.bench", description=__doc__)
-    parser.add_argument("suite", nargs="?", choices=SUITES, default="compare")
+    parser.add_argument("suite", nargs="?", choices=("compare", "scale", "features"), default="compare")
     parser.add_argument("--db", choices=("sqlite", "postgres"), action="append", help="default: both")
     parser.add_argument("--format", default="openai-responses", help="of the messages, for compare")
     parser.add_argument("--rounds", type=int, default=15)

@@ -123,7 +123,7 @@ def test_update_leaves_the_old_ledger_alone():
 
 
 def test_the_ledger_is_the_same_in_every_process():
-    code = "from tests.context.test_ledger import *; print(update(None, WORK + turn(1), 200), notes(WORK, turn(1), turn(2)))"
+    code = f"from {__name__} import *; print(update(None, WORK + turn(1), 200), notes(WORK, turn(1), turn(2)))"
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     outputs = {
         subprocess.check_output([sys.executable, "-c", code], cwd=root, env={**os.environ, "PYTHONHASHSEED": seed})
