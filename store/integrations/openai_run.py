@@ -1,0 +1,114 @@
+"""One run of the OpenAI Agents SDK: which model calls are its own, what they were sent, and what they answered."""
+
+from typing import Any
+
+from agents import Agent, RunContextWrapper
+from agents.models.openai_responses import Converter
+from agents.run_config import CallModelData, ModelInputData
+from agents.run_internal.turn_preparation import get_handoffs
+
+from store import Conversation, Prompt
+from store.api.exchange import Exchange
+from store.events import Json
+from store.integrations.openai_items import FORMAT
+from store.integrations.setup import Setup
+
+#: A hosted tool's definition may hold credentials, so it stays out of the log.
+_RECORDED_TOOLS = ("function", "custom", "namespace")
+
+
+class Run:
+    def __init__(self, wrapper: RunContextWrapper[Any] | None) -> None:
+        self._wrapper = wrapper
+        self._setup = Setup(FORMAT)
+        #: How many items the session gave at the start, and the last of them. A resumed run reads none.
+        self._history: tuple[int, list[Any]] | None = None
+        #: The SDK's own input at the latest of our calls, and how many items it has saved since.
+        self._input: list[Any] | None = None
+        self._saved = 0
+        self._narrowed = False
+        self._agent: Agent[Any] | None = None
+        self._tools: Any = ...
+        self._model: str | None = None
+        #: The request that awaits its reply, and what was put into it.
+        self._request: ModelInputData | None = None
+        self._exchange: Exchange | None = None
+        self._prompt: Prompt | None = None
+        self._usages = 0
+
+    def is_for(self, wrapper: RunContextWrapper[Any] | None) -> bool:
+        return wrapper is None or wrapper is self._wrapper
+
+    def read(self, items: list[Any]) -> None:
+        if self._history is None:
+            self._history = (len(items), items[-1:])
+
+    def claims(self, data: CallModelData[Any]) -> bool:
+        """An agent used as a tool inherits the filter, and a handoff may hide history. Neither gets our view."""
+        given, before = data.model_data.input, self._input
+        if before is None:
+            return True
+        if data.agent is self._agent and not self._narrowed:
+            return given[:1] == before[:1]
+        extends = self._saved > 0 and len(given) >= len(before) + self._saved and given[: len(before)] == before
+        self._narrowed = self._saved > 0 and not extends
+        return extends
+
+    async def describe(self, data: CallModelData[Any], model: Any) -> None:
+        agent, wrapper = data.agent, self._wrapper
+        # Listing an MCP server's tools is a request, which is not worth making twice a step.
+        if wrapper and not (agent is self._agent and agent.mcp_servers):
+            tools = Converter.convert_tools(await agent.get_all_tools(wrapper), await get_handoffs(agent, wrapper))
+            self._tools = [tool for tool in tools.tools if tool["type"] in _RECORDED_TOOLS]
+        self._agent, self._request, self._prompt = agent, data.model_data, None
+        self._model = getattr(model or agent.model, "model", model or agent.model)
+        self._usages = len(wrapper.usage.request_usage_entries) if wrapper else 0
+
+    def fill(self, chat: Conversation) -> None:
+        """A streamed run saves its input between the filter and the call, so its first request is filled then."""
+        assert self._request
+        given, first = self._request.input, self._input is None
+        count, last = self._history or (len(given), given[-1:])
+        unsaved = first and not self._saved and (len(given) > count or given[-1:] != last)
+        self._input, self._saved = given, 0
+        if not unsaved:
+            self._prepare(chat, self._request)
+
+    def _prepare(self, chat: Conversation, request: ModelInputData) -> None:
+        self._setup.record(chat, request.instructions, self._tools)
+        self._exchange = Exchange(chat._journal, FORMAT)
+        self._send(self._exchange.begin())
+
+    def _send(self, prompt: Prompt) -> None:
+        assert self._request
+        self._prompt = prompt
+        self._request.input, self._request.instructions = prompt["input"], prompt.get("instructions")
+
+    def recover(self, error: Exception) -> bool:
+        prompt = self._exchange.failed(error) if self._exchange and self._prompt else None
+        if prompt:
+            self._send(prompt)
+        return prompt is not None
+
+    def save(self, chat: Conversation, items: list[Any]) -> None:
+        if not items:
+            return
+        if self._request and self._prompt:
+            reply = {"output": items, "model": self._model if type(self._model) is str else None}
+            events = chat.append(reply | self._usage(), format=FORMAT, prompt=self._prompt)
+            if events[0].role == "assistant":
+                self._request = self._prompt = None
+        else:
+            chat.append(items, format=FORMAT)
+            if self._request:
+                return self._prepare(chat, self._request)
+        self._saved += len(items)
+
+    def _usage(self) -> Json:
+        """Agents used as tools add to the same list, but only after the reply that called them."""
+        entries = self._wrapper.usage.request_usage_entries[self._usages :] if self._wrapper else []
+        for entry in entries:
+            if entry.input_tokens:
+                counts = {"input_tokens": entry.input_tokens, "output_tokens": entry.output_tokens}
+                return {"usage": counts | {"input_tokens_details": entry.input_tokens_details}}
+        return {}
