@@ -19,6 +19,7 @@ log = logging.getLogger("convstore")
 
 _PER_MESSAGE = 4
 _PER_TOOL_PART = 8
+_TIMEOUT = 30  # seconds; the SDK's own is ten minutes
 _SLICE = 20_000  # tiktoken panics on long runs of one character
 
 
@@ -98,6 +99,8 @@ class AnthropicCounter:
     remote = True
 
     def __init__(self, model: str = "claude-haiku-5-5", client: Any = None) -> None:
+        if hasattr(client, "__aenter__") and not hasattr(client, "__enter__"):
+            raise InputError("AnthropicCounter needs a synchronous client. AsyncStore calls it on a worker thread.")
         self.model, self._client = model, client
         self._text = functools.lru_cache(16)(lambda text: self.count_tokens([{"role": "user", "content": text}]))
 
@@ -112,7 +115,7 @@ class AnthropicCounter:
         request = render(view, formats.anthropic).request(view, copied=False)
         if request["messages"]:
             try:
-                self._client = self._client or anthropic.Anthropic()
+                self._client = self._client or anthropic.Anthropic(timeout=_TIMEOUT)
                 return int(self._client.messages.count_tokens(model=self.model, **request).input_tokens)
             except (anthropic.AnthropicError, TypeError) as error:  # a missing key is a TypeError
                 log.warning("Anthropic's count_tokens failed (%s); estimating instead", type(error).__name__)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -15,6 +16,8 @@ from store.strategies import Strategy
 _COUNTS = ("max_output", "tail_turns", "tail_tokens", "prune_protect", "prune_minimum")
 _SWITCHES = ("prune", "auto", "autocontinue", "background", "cache")
 _REMEMBERED = ("context_window", "threshold", "protected_tools", *_COUNTS, *_SWITCHES)
+#: What servers call the window. llama.cpp may serve less than the model was trained for, which its refusals reveal.
+_WINDOWS = ("max_input_tokens", "max_model_len", "context_length", "context_window", "n_ctx", "n_ctx_train")
 _DERIVED: Any = None
 
 
@@ -59,7 +62,7 @@ class Policy:
     def _check(self) -> None:
         def require(name: str, valid: bool, wanted: str) -> None:
             if not valid:
-                raise InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+                raise InputError(f"{name} must be {wanted}, not {reprlib.repr(getattr(self, name))}.")
 
         require(
             "context_window", type(self.context_window) is int and self.context_window > 0, "a positive whole number"
@@ -121,8 +124,8 @@ class Policy:
     def for_model(cls, client: Any, model: str, **changes: Any) -> "Policy":
         """Takes the window and the output limit from the provider's metadata, through a synchronous SDK client."""
         info = _metadata(client, model)
-        windows = ("max_input_tokens", "max_model_len", "context_length", "context_window", "n_ctx")
-        window = next((info[key] for key in windows if type(info.get(key)) is int and info[key] > 0), None)
+        stated = (changes.get("context_window"), *map(info.get, _WINDOWS))
+        window = next((value for value in stated if type(value) is int and value > 0), None)
         if window is None:
             raise InputError(
                 f"the server gives no context window for {model!r}. Pass Policy(context_window=...) yourself."
@@ -133,19 +136,20 @@ class Policy:
         return cls(**{"context_window": window, **limit, **changes})
 
 
+def _retrieved(client: Any, model: str) -> Any:
+    try:
+        return client.models.retrieve(model)
+    except Exception as error:
+        # vLLM and llama.cpp only list their models.
+        for listed in client.models.list() if getattr(error, "status_code", 0) == 404 else ():
+            if listed.id == model:
+                return listed
+        raise
+
+
 def _metadata(client: Any, model: str) -> Json:
     try:
-        try:
-            info = client.models.retrieve(model)
-        except Exception as error:
-            # vLLM and llama.cpp only list their models.
-            info = (
-                next((m for m in client.models.list() if m.id == model), None)
-                if getattr(error, "status_code", 0) == 404
-                else None
-            )
-            if info is None:
-                raise
+        info = _retrieved(client, model)
     except Exception as error:
         raise InputError(
             f"the server gave no metadata for {model!r} ({type(error).__name__}). Pass context_window yourself."

@@ -2,7 +2,8 @@
 
 import difflib
 import os
-from collections.abc import Iterable
+import reprlib
+from collections.abc import Collection, Iterable
 from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from store.events import Json
 from store.strategies import Pipeline, RoundWindow, SlidingWindow, Strategy, TokenBudget
 
 _MOST_BYTES = 2**20
+#: A few lines of YAML aliases could otherwise describe a pipeline of any size.
+_DEEPEST, _LONGEST = 5, 8
 _STRATEGIES: dict[str, Any] = {kind.name: kind for kind in (SlidingWindow, RoundWindow, TokenBudget, Pipeline)}
 _ALIASES = {
     "compression": "strategy",
@@ -22,6 +25,7 @@ _ALIASES = {
     "toolresultevictionthreshold": "eviction_threshold",
     "steps": "strategies",
 }
+_TELLING = {"compression", "contextwindow", "tokencounter"}
 
 
 def read(path: str | os.PathLike[str]) -> Json:
@@ -43,7 +47,9 @@ def read(path: str | os.PathLike[str]) -> Json:
         settings = yaml.load(data.expandtabs(2), Loader)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except InputError:
+        raise
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"{path} is neither YAML nor JSON: {' '.join(str(error).split())[:300]}") from None
     if not isinstance(settings, dict):
         raise InputError(f"{path} must hold settings, such as 'contextWindow: 200000'.")
@@ -52,6 +58,12 @@ def read(path: str | os.PathLike[str]) -> Json:
 
 def _folded(key: object) -> str:
     return str(key).strip().lower().replace("_", "").replace("-", "")
+
+
+def _resembling(key: str, names: Collection[str], likeness: float) -> list[str]:
+    # Two swapped letters are much of a short word.
+    swapped = [name for name in names if sorted(name) == sorted(key)]
+    return swapped or difflib.get_close_matches(key, names, 1, likeness)
 
 
 def _options(given: Json, known: Iterable[str], place: str, *, strict: bool = True) -> Json:
@@ -65,7 +77,7 @@ def _options(given: Json, known: Iterable[str], place: str, *, strict: bool = Tr
             raise InputError(f"{key!r} is given twice{place}.")
         if name:
             options[name] = value
-        elif (close := difflib.get_close_matches(_folded(key), names, 1, 0.6 if strict else 0.8)) or strict:
+        elif (close := _resembling(_folded(key), names, 0.6 if strict else 0.8)) or strict:
             advice = (
                 f"Did you mean {names[close[0]]!r}?"
                 if close
@@ -81,7 +93,7 @@ def _kind(given: Any, known: Iterable[str], what: str) -> tuple[str, Json]:
     named = options.pop(key, None)
     kind = next((kind for kind in known if isinstance(named, str) and _folded(kind) == _folded(named)), None)
     if kind is None:
-        found = f"the kind {named!r:.60}" if key else f"no kind among {', '.join(map(repr, options))}"
+        found = f"the kind {reprlib.repr(named)}" if key else f"no kind among {', '.join(map(repr, options))}"
         raise InputError(f"{what} has {found}. Choose one of {', '.join(known)}.")
     return kind, options
 
@@ -89,6 +101,10 @@ def _kind(given: Any, known: Iterable[str], what: str) -> tuple[str, Json]:
 def arguments(settings: Json, names: list[str]) -> Json:
     """Arguments for `Policy`. A file may be an agent's whole definition, so unrelated top-level keys are allowed."""
     options = {name: value for name, value in _options(settings, names, "", strict=False).items() if value is not None}
+    for key, inner in () if options else settings.items():
+        # Falling back to every default would hide the mistake.
+        if isinstance(inner, dict) and not _TELLING.isdisjoint(map(_folded, inner)):
+            raise InputError(f"the settings under {key!r} must be at the top level.")
     if "strategy" in options:
         options["strategy"] = _strategy(options["strategy"])
     if "counter" in options:
@@ -99,8 +115,8 @@ def arguments(settings: Json, names: list[str]) -> Json:
 
 
 def _strategy(given: Any, depth: int = 0) -> Strategy:
-    if depth > 5:
-        raise InputError("pipelines may be nested 5 deep at most.")
+    if depth > _DEEPEST:
+        raise InputError(f"pipelines may be nested {_DEEPEST} deep at most.")
     given = {"kind": "pipeline", "strategies": given} if isinstance(given, list) else given
     kind, rest = _kind(given, _STRATEGIES, "compression")
     declared = fields(_STRATEGIES[kind])
@@ -110,8 +126,8 @@ def _strategy(given: Any, depth: int = 0) -> Strategy:
             raise InputError(f"{kind} needs {field.name}.")
     if kind != "pipeline":
         return _STRATEGIES[kind](**options)  # type: ignore[no-any-return]
-    if not isinstance(options["strategies"], list) or len(options["strategies"]) > 8:
-        raise InputError("a pipeline's strategies must be a list of at most 8.")
+    if not isinstance(options["strategies"], list) or len(options["strategies"]) > _LONGEST:
+        raise InputError(f"a pipeline's strategies must be a list of at most {_LONGEST}.")
     return Pipeline([_strategy(inner, depth + 1) for inner in options["strategies"]])
 
 
@@ -122,6 +138,8 @@ def _counter(given: Any) -> str | counters.Counter:
     )
     if not options:
         return kind
+    if not all(type(value) is str for value in options.values()):
+        raise InputError(f"the {kind} counter's {next(iter(options))} must be a name.")
     return counters.Tiktoken(**options) if kind == "tiktoken" else counters.AnthropicCounter(**options)
 
 
@@ -135,11 +153,11 @@ def _summarizer(given: Any) -> Any:
     return AnthropicSummarizer(**options) if options else kind
 
 
-def describe(strategy: Strategy | None) -> Json | None:
-    """A strategy as settings, or `None` if any of it is the caller's own code."""
-    if strategy is None or type(strategy) not in _STRATEGIES.values():
+def describe(strategy: Strategy | None, depth: int = 0) -> Json | None:
+    """A strategy as settings, or `None` if any of it is the caller's own code or settings cannot hold it."""
+    if strategy is None or type(strategy) not in _STRATEGIES.values() or depth > _DEEPEST:
         return None
     if not isinstance(strategy, Pipeline):
         return {"kind": strategy.name, **vars(strategy)}
-    inner = [describe(each) for each in strategy.strategies]
-    return {"kind": strategy.name, "strategies": inner} if all(inner) and len(inner) <= 8 else None
+    inner = [describe(each, depth + 1) for each in strategy.strategies]
+    return {"kind": strategy.name, "strategies": inner} if all(inner) and len(inner) <= _LONGEST else None

@@ -5,7 +5,8 @@ alone, keeps system and pinned messages and the current request, and never split
 """
 
 import re
-from collections.abc import Iterable
+import reprlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -33,7 +34,7 @@ def _flat(kept: Iterable[Group]) -> list[Json]:
 
 def _positive(value: object, name: str) -> None:
     if type(value) is not int or value < 1:
-        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+        raise InputError(f"{name} must be a whole number of at least 1, not {reprlib.repr(value)}.")
 
 
 class _WhenOverBudget:
@@ -91,7 +92,8 @@ class TokenBudget(_WhenOverBudget):
 
     def __post_init__(self) -> None:
         if type(self.eviction_threshold) not in (int, float) or not 0 <= self.eviction_threshold <= 1:
-            raise InputError(f"eviction_threshold must be between 0 and 1, not {self.eviction_threshold!r}.")
+            given = reprlib.repr(self.eviction_threshold)
+            raise InputError(f"eviction_threshold must be between 0 and 1, not {given}.")
 
     def _shrink(self, messages: list[Json], budget: int, counter: Counter) -> list[Json]:
         found = groups(messages)
@@ -140,8 +142,8 @@ class Pipeline(_WhenOverBudget):
     strategies: tuple[Strategy, ...]
     name: ClassVar[str] = "pipeline"
 
-    def __init__(self, *strategies: Strategy | list[Strategy]) -> None:
-        listed = tuple(s for given in strategies for s in (given if isinstance(given, list) else [given]))
+    def __init__(self, *given: Strategy | Sequence[Strategy], strategies: Sequence[Strategy] = ()) -> None:
+        listed = tuple(s for each in (*given, strategies) for s in (each if isinstance(each, Sequence) else [each]))
         if not listed or not all(hasattr(strategy, "compress") for strategy in listed):
             raise InputError("a pipeline takes one or more strategies, each with a compress method.")
         object.__setattr__(self, "strategies", listed)

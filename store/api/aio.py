@@ -4,7 +4,9 @@ import asyncio
 import contextvars
 import functools
 import inspect
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
 from itertools import islice
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
@@ -43,27 +45,50 @@ def _awaited(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[A
     return call
 
 
+def _counted(method: Callable[Concatenate[Any, P], Prompt]) -> Callable[Concatenate[Any, P], Prompt]:
+    """A prompt counts its tokens when first asked, which on the event loop could mean a download or a request."""
+
+    @functools.wraps(method)
+    def call(self: Conversation, /, *arguments: P.args, **options: P.kwargs) -> Prompt:
+        prompt, policy = method(self, *arguments, **options), self._journal.policy
+        if policy and policy.counter != "estimate":
+            _ = prompt.tokens
+        return prompt
+
+    return call
+
+
 class Stream(Generic[T]):
-    """Iterate with `async for`, or await it for a list."""
+    """Iterate with `async for`, or await it for a list. A wait that is cancelled loses no item."""
 
     def __init__(self, runtime: Runtime, pages: Iterator[list[T]]) -> None:
-        self._items = self._read(runtime, pages)
+        self._runtime, self._pages = runtime, pages
+        self._items: deque[T] = deque()
+        # A read that was abandoned may still be running when the next begins.
+        self._reading = threading.Lock()
 
-    async def _read(self, runtime: Runtime, pages: Iterator[list[T]]) -> AsyncGenerator[T, None]:
-        while (page := await _run(runtime, lambda: next(pages, None))) is not None:
-            for item in page:
-                yield item
-            if not page:
-                await asyncio.sleep(cursor.POLL)
+    def _read(self) -> bool:
+        """Returns whether there is an item, or may be one later."""
+        with self._reading:
+            if not self._items:
+                page = next(self._pages, None)
+                self._items += page or ()
+                return page is not None
+            return True
 
     def __aiter__(self) -> AsyncIterator[T]:
         return self
 
-    def __anext__(self) -> Awaitable[T]:
-        return anext(self._items)
+    async def __anext__(self) -> T:
+        while not self._items:
+            if not await _run(self._runtime, self._read):
+                raise StopAsyncIteration
+            if not self._items:
+                await asyncio.sleep(cursor.POLL)
+        return self._items.popleft()
 
     async def aclose(self) -> None:
-        await self._items.aclose()
+        self._pages, self._items = iter(()), deque()
 
     def __await__(self) -> Generator[Any, None, list[T]]:
         async def listed() -> list[T]:
@@ -89,6 +114,9 @@ class AsyncConversation:
         self.sync = sync
         self.id, self._runtime = sync.id, sync._journal.runtime
 
+    def __repr__(self) -> str:
+        return f"Async{self.sync!r}"
+
     append = _awaited(Conversation.append)
     configure = _awaited(Conversation.configure)
     describe = _awaited(Conversation.describe)
@@ -97,8 +125,8 @@ class AsyncConversation:
     policy = _awaited(Conversation.policy)
     filter_compacted = _awaited(Conversation.filter_compacted)
     prepare = _awaited(Conversation.prepare)
-    prompt = _awaited(Conversation.prompt)
-    replay = _awaited(Conversation.replay)
+    prompt = _awaited(_counted(Conversation.prompt))
+    replay = _awaited(_counted(Conversation.replay))
     prune = _awaited(Conversation.prune)
     compact = _awaited(Conversation.compact)
     pending_calls = _awaited(Conversation.pending_calls)
@@ -149,6 +177,9 @@ class AsyncUser:
     def __init__(self, sync: User) -> None:
         self.sync, self.id, self.tenant, self._runtime = sync, sync.id, sync.tenant, sync._runtime
 
+    def __repr__(self) -> str:
+        return f"Async{self.sync!r}"
+
     def conversation(self, id: str, format: str | None = None, policy: Policy | None = None) -> AsyncConversation:
         return AsyncConversation(self.sync.conversation(id, format, policy))
 
@@ -176,6 +207,8 @@ class AsyncStore:
     """Takes what `Store` takes. The database is opened by the first call, so that nothing blocks the event loop."""
 
     def __init__(self, database: Any = None, **options: Any) -> None:
+        if hook := options.get("on_event"):
+            options["on_event"] = lambda notice: bridge.resolved(hook(notice))
         self.sync: Store = _Unopened(database, **options)
         self._runtime = self.sync._runtime
 

@@ -5,7 +5,6 @@ from typing import Any
 from store import jsontext
 from store.api.journal import Journal
 from store.api.upkeep import Upkeep, due, schedule
-from store.context import prune
 from store.context.size import Sized
 from store.db import names
 from store.db.read import Head
@@ -20,6 +19,8 @@ from store.view.view import View
 
 _ROUNDS = 10
 _RETRIES = 3
+_LIMITS = ("window", "guessed", "scale", "media", "media_bytes")
+_NOT_AUTO = "The policy has auto=False: call compact() or prune()."
 _GO_ON = (
     "[Automatic message, not from the user] Continue with the task if any of it is left. If none is, say so briefly."
 )
@@ -28,8 +29,8 @@ _GO_ON = (
 def prepare(journal: Journal, format: str | None = None) -> tuple[Prompt, Head]:
     def if_ready(view: View, head: Head) -> tuple[Prompt | None, Head]:
         size = Sized(view, journal.format_for(head, format), journal.policy_for(head))
-        troubled = due(size) or size.tokens > size.budget or size.too_much_media()
-        return None if troubled or _unsettled(size, False) else _prompt(size), head
+        ready = size.fits() and not due(size) and not _unsettled(size, False)
+        return _prompt(size) if ready else None, head
 
     prompt, head = journal.viewing(if_ready)
     journal.remember_policy(head)
@@ -51,11 +52,15 @@ def _prompt(size: Sized) -> Prompt:
     return Prompt(rendering.request(view), view.head, size.format.NAME, size.tokens, rendering.digest(view))
 
 
+def _interrupt(view: View) -> Draft:
+    return Draft("interrupt", {"calls": len(view.steps[-1].waiting)})
+
+
 def _unsettled(size: Sized, compacted: bool) -> Draft | None:
     """What must be recorded before this prompt is sent, so that later ones extend it."""
     view, policy = size.view, size.policy
     if view.waiting():
-        return Draft("interrupt", {"calls": len(view.steps[-1].waiting)})
+        return _interrupt(view)
     if size.format is anthropic and policy.cache != bool(view.setting("cache").get("on")):
         return Draft("cache", {"on": policy.cache})
     # Anthropic refuses a final assistant message, except to resume a paused turn. OpenAI just answers again.
@@ -69,29 +74,25 @@ def _unsettled(size: Sized, compacted: bool) -> Draft | None:
 
 
 def _settle(upkeep: Upkeep) -> tuple[Prompt, Head]:
-    """A round is repeated only if something was recorded, by us or by another worker."""
-    relieved = False
+    """A round is repeated only if the prompt changed, by our doing or another worker's, and is still not ready."""
     for _ in range(_ROUNDS):
+        before = upkeep.size.view
+        if before.waiting():
+            upkeep.record(_interrupt(before))
+        upkeep.relieve()
+        for _ in range(_ROUNDS):
+            if not upkeep.size.fits() or not (draft := _unsettled(upkeep.size, upkeep.compacted)):
+                break
+            upkeep.record(draft)
         size = upkeep.size
-        if not size.view.waiting() and (not relieved or size.tokens > size.budget):
-            at, upkeep.raced = size.view.head, False
-            upkeep.relieve()
-            relieved = not upkeep.raced
-            if upkeep.size.tokens > upkeep.size.budget and upkeep.size.view.head == at:
-                break
-        if draft := _unsettled(upkeep.size, upkeep.compacted):
-            upkeep.attempt(draft)
-        if upkeep.size.tokens <= upkeep.size.budget and not _unsettled(upkeep.size, upkeep.compacted):
-            if upkeep.size.too_much_media():
-                break
-            if relieved or upkeep.raced:
-                return _prompt(upkeep.size), upkeep.head
-    size = upkeep.size
-    if size.tokens <= size.budget and not size.too_much_media():
-        raise ConflictError(
-            f"conversation {names.name(upkeep.journal.name)!r} keeps changing under this prompt. Try again."
-        )
-    raise _too_large(size)
+        if size.fits() and not _unsettled(size, upkeep.compacted):
+            return _prompt(size), upkeep.head
+        if (size.view.rewritten, size.view.last) == (before.rewritten, before.last):
+            break
+    if not upkeep.size.fits():
+        raise _too_large(upkeep.size)
+    name = names.name(upkeep.journal.name)
+    raise ConflictError(f"conversation {name!r} keeps changing under this prompt. Try again.")
 
 
 def _too_large(size: Sized) -> ContextOverflowError:
@@ -117,11 +118,7 @@ def _too_large(size: Sized) -> ContextOverflowError:
         if size.too_much_media()
         else f"{size.tokens:,} tokens and the budget is {size.budget:,}"
     )
-    advice = (
-        "Shorten these or raise context_window."
-        if size.policy.auto
-        else "The policy has auto=False: call compact() or prune()."
-    )
+    advice = "Shorten these or raise context_window." if size.policy.auto else _NOT_AUTO
     return ContextOverflowError(f"the prompt has {what}: {listed}. {advice}")
 
 
@@ -163,8 +160,9 @@ class Exchange:
         if overflow is None:
             return None
         if not self._make_room(overflow, {}):
+            advice = "Making it smaller did not help." if self.journal.policy_for(self.head).auto else _NOT_AUTO
             raise ContextOverflowError(
-                f"the provider refused a prompt of about {self.tokens:,} tokens, and it cannot be made smaller."
+                f"the provider refused a prompt of about {self.tokens:,} tokens as too large. {advice}"
             ) from error
         return self.begin()
 
@@ -187,33 +185,36 @@ class Exchange:
         return None
 
     def _make_room(self, overflow: refusals.Overflow, facts: Json) -> bool:
+        """Records what the refusal teaches, and returns whether there is now a smaller prompt to send."""
         self.overflows += 1
-        upkeep = Upkeep(self.journal, self.format, "overflow")
-        if self.overflows > _RETRIES or not upkeep.policy.auto:
+        if self.overflows > _RETRIES or not self.journal.policy_for(self.head).auto:
             return False
-        size = upkeep.size
-        if not overflow.media:
-            upkeep.attempt(Draft("limit", _learned(size, overflow) | facts))
-        if overflow.media or self.overflows > 1:
-            media, share = size.rendering.media, 2 if self.overflows == 1 else 1_000
-            if upkeep.apply(
-                prune.clear_media(upkeep.size, "overflow", count=len(media) // share, bytes=sum(media) // share)
-            ):
-                return True
-        target = min(upkeep.size.trigger, upkeep.size.tokens * 3 // 5)
-        upkeep.shrink(target, target)
+        upkeep, first = Upkeep(self.journal, self.format, "overflow"), self.overflows == 1
+        upkeep.record(Draft("limit", _learned(upkeep.size, overflow) | facts))
+        facts.pop("usage", None)  # it is counted once, even if the reply is stored after all
+        # Each attempt is harsher: the provider's figures, then ours; half of the media, then all.
+        media = upkeep.size.rendering.media if first else []
+        if not overflow.media and first:
+            upkeep.squeeze(gently=overflow.limit is not None)
+        elif not (upkeep.clear_media(len(media) // 2, sum(media) // 2) and overflow.media):
+            upkeep.squeeze(gently=False)
         return upkeep.size.view.rewritten > self.head.id
 
 
 def _learned(size: Sized, overflow: refusals.Overflow) -> Json:
-    """The provider's window, and how many of its tokens there are to one of ours."""
-    sent = overflow.sent or max(size.tokens, overflow.limit or 0)
-    known = size.learned.get("window") if size.learned.get("guessed") is False else None
-    return {
-        "window": overflow.limit or known or max(size.tokens * 9 // 10, size.policy.context_window // 16),
-        "guessed": not (overflow.limit or known),
-        "scale": round(min(2.0, max(1.0, sent / max(size.counted, 1))), 2),
-        "declared": size.policy.context_window,
-        "trigger": "overflow",
-        "tokens": size.tokens,
-    }
+    """The provider's limits as far as they are known, and how many of its tokens there are to one of ours."""
+    learned = {key: value for key, value in size.learned.items() if key in _LIMITS}
+    media = size.rendering.media
+    if not overflow.media:
+        known = overflow.limit or (learned.get("guessed") is False and learned["window"])
+        sent = overflow.sent or max(size.tokens, overflow.limit or 0)
+        learned |= {
+            "window": known or max(size.tokens * 9 // 10, size.policy.context_window // 16),
+            "guessed": not known,
+            "scale": round(min(2.0, max(1.0, sent / max(size.counted, 1))), 2),
+        }
+    elif overflow.limit:
+        learned["media"] = overflow.limit
+    elif overflow.bytes and len(media) > 1 and sum(media) > size.counted * 4:  # the media, not the text, is the bulk
+        learned["media_bytes"] = sum(media) * 3 // 4
+    return learned | {"declared": size.policy.context_window, "trigger": "overflow", "tokens": size.tokens}

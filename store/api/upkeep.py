@@ -1,21 +1,21 @@
 """Makes a prompt smaller: decides what to do, has it planned, and records it. No lock is held while a model writes."""
 
 import contextlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 
 from store.api.bridge import resolved
 from store.api.journal import Journal
 from store.api.runtime import log
-from store.context import plan, prune, summary, trim
-from store.context.ledger import allowance
-from store.context.size import MOST_MEDIA, MOST_MEDIA_BYTES, Sized
+from store.context import plan, prune, room, summary, trim
+from store.context.size import Sized
 from store.db.read import Head
 from store.db.write import Guard
 from store.errors import ConflictError, SummaryError
 from store.events import Draft, Event, Json
 from store.formats.parts import Format
-from store.strategies import Strategy
 from store.summarizers import AnthropicSummarizer
+from store.view.view import View
 
 #: Events after which a plan no longer describes the history that it was made from.
 SUPERSEDING = ("summary", "trim", "rewind", "undo", "redaction")
@@ -23,12 +23,15 @@ SUPERSEDING = ("summary", "trim", "rewind", "undo", "redaction")
 PRUNE_TO = 0.6
 #: A clip leaves room for the next step, and for a provider that counts more tokens than we do.
 _CLIP_TO = 0.8
-
-_CLAUDE = AnthropicSummarizer()
+#: Tokens in the words that the view puts around a summary.
+_SUMMARY_FRAME = 50
 
 
 class Upkeep:
-    """Works on a snapshot of the view, and takes a new one after each event that it records."""
+    """Works on a snapshot of the view, and takes a new one after each event that it records.
+
+    Functions take a `target` to aim below, and a `limit` to get within whatever it takes.
+    """
 
     def __init__(self, journal: Journal, format: str | Format | None = None, trigger: str = "auto") -> None:
         self.journal, self.trigger = journal, trigger
@@ -36,161 +39,197 @@ class Upkeep:
         self.policy = journal.policy_for(self.head)
         self.format = journal.format_for(self.head, format) if isinstance(format, str | None) else format
         self.size = Sized(view, self.format, self.policy)
-        #: Whether a write lost to another worker's.
-        self.raced = False
         self.compacted = False
 
-    def record(self, draft: Draft, conflicts: tuple[str, ...] | None = ()) -> Event:
-        events, head = self.journal.write([draft], Guard(self.head.id, conflicts, self.head.epoch))
-        self.refresh(head)
+    def record(self, draft: Draft, conflicts: tuple[str, ...] = ()) -> Event:
+        """Raises `ConflictError` if an event of one of those kinds has come since the snapshot."""
+        try:
+            events, head = self.journal.write([draft], Guard(self.head.id, conflicts, self.head.epoch))
+        except ConflictError:
+            if "usage" in draft.data:  # a summary that came too late was still paid for
+                paid = {key: draft.data[key] for key in ("model", "usage") if key in draft.data}
+                self._fail("summary", "the history changed while it was being summarised.", paid)
+            raise
+        self.compacted |= draft.kind == "summary"
+        self._refresh(head)
         return events[0]
 
-    def refresh(self, head: Head | None = None) -> None:
+    def _refresh(self, head: Head | None = None) -> None:
         view, self.head = self.journal.snapshot(head)
         self.size = Sized(view, self.format, self.policy)
 
-    def attempt(self, draft: Draft | None, conflicts: tuple[str, ...] | None = ()) -> bool:
-        try:
-            return bool(draft and self.record(draft, conflicts))
-        except ConflictError:
-            self.raced = True
-            self.refresh()
-            return False
+    def _fail(self, what: str, reason: str, facts: Json) -> None:
+        """Plans made from the snapshot are still good, so it is not replaced."""
+        data = {"what": what, "reason": reason, "trigger": self.trigger, "tokens": self.size.tokens} | facts
+        with contextlib.suppress(ConflictError):
+            self.journal.write([Draft("failure", data)], Guard(self.head.id, (), self.head.epoch))
 
-    def apply(self, planned: prune.Prune | None) -> bool:
-        return self.attempt(planned and planned.draft, (*SUPERSEDING, "prune"))
+    @contextlib.contextmanager
+    def _yielding(self) -> Iterator[None]:
+        """Another worker that rewrites the prompt first is doing the same job, so the rest of ours is dropped."""
+        try:
+            yield
+        except ConflictError:
+            self._refresh()
 
     def relieve(self, *, background: bool = False) -> None:
         """Does what the policy calls for at the prompt's present size."""
-        policy = self.policy
-        if not policy.auto:
-            return None
-        if self.size.too_much_media():
-            self.apply(
-                prune.clear_media(self.size, self.trigger, count=MOST_MEDIA // 2, bytes=MOST_MEDIA_BYTES * 2 // 3)
-            )
-        if policy.background and not background and due(self.size):
+        if self.policy.auto and self.size.too_much_media():
+            self.clear_media(self.size.most_media // 2, self.size.most_media_bytes * 2 // 3)
+        if self.policy.background and not background and due(self.size):
             if self.size.tokens <= self.size.budget:
-                return schedule(self.journal, self.format)
+                schedule(self.journal, self.format)
+                return
             if job := self.journal.slot().job:
                 wait([job])
-                self.refresh()
+                self._refresh()
         if due(self.size):
-            self.shrink(self.size.trigger, self.size.budget)
-        return None
+            self._shrink(self.size.trigger, self.size.budget)
 
-    def shrink(self, target: int, limit: int) -> None:
-        """Aims below `target`, and does whatever it takes to get within `limit`."""
-        strategy = self.policy.strategy
-        if not (strategy and self._trim(strategy, limit)):
-            self._prune_or_compact(target, limit)
-        for _ in range(3):
-            if self.size.tokens <= limit or self.raced or not self._clip(limit, spare_protected=False):
-                break
-        if self.size.tokens > limit and not self.raced:
-            self.apply(prune.clear_media(self.size, self.trigger, count=0, bytes=0))
-        if self.size.tokens > limit and not self.raced and not strategy:
-            # What is left is the tail itself, such as a call with enormous arguments.
-            self._compact(plan.plan(self.size, 0, 0, patient=False), limit, limit)
+    def squeeze(self, *, gently: bool) -> None:
+        """Makes the prompt smaller although it seemed to fit. `gently` trusts the budget to be right by now."""
+        size = self.size
+        target = min(size.trigger, size.tokens * 3 // 5)
+        self._shrink(target, max(target, min(size.budget, size.tokens * 4 // 5)) if gently else target)
 
-    def _trim(self, strategy: Strategy, limit: int) -> bool:
+    def clear_media(self, count: int, bytes: int) -> bool:
+        """Keeps the newest `count` pieces that fit in `bytes`. Returns whether the prompt changed."""
+        with self._yielding():
+            return self._apply(prune.clear_media(self.size, self.trigger, count=count, bytes=bytes))
+        return True
+
+    def _apply(self, planned: prune.Prune | None) -> bool:
+        return bool(planned and self.record(planned.draft, (*SUPERSEDING, "prune")))
+
+    def _shrink(self, target: int, limit: int) -> None:
+        """Tries remedies from the mildest to the harshest."""
+        with self._yielding():
+            if (left := room.left(self.size, self.size.budget)) < 0:
+                # Of what must stay, only media can go. If that is not enough, no history is given up in vain.
+                media = prune.clear_media(self.size, self.trigger, count=0, bytes=0)
+                if not media or media.saved < -left:
+                    return
+                self._apply(media)
+                if self.size.tokens < target:
+                    return
+            remedies: list[Callable[[int], bool]] = [*[self._clip_hard] * 3, lambda _: self.clear_media(0, 0)]
+            if not self._trim(limit):
+                self._prune_or_compact(target, limit)
+                remedies += [self._shorten_summary, self._fold_tail, self._shorten_summary]
+            for remedy in remedies:
+                if self.size.tokens > limit:
+                    remedy(limit)
+
+    def _trim(self, limit: int) -> bool:
+        """Returns false if there is no strategy, or it failed."""
+        if (strategy := self.policy.strategy) is None:
+            return False
         try:
             draft = trim.trim(self.size, strategy, limit, self.trigger)
         except Exception as error:
-            reason = f"the strategy {trim.name_of(strategy)} raised {type(error).__name__}."
-            self.attempt(Draft("failure", {"what": "strategy", "reason": reason, "trigger": self.trigger}))
+            self._fail("strategy", f"the strategy {trim.name_of(strategy)} raised {type(error).__name__}.", {})
             return False
-        self.attempt(draft, SUPERSEDING)
+        if draft:
+            self.record(draft, SUPERSEDING)
         return True
 
     def _prune_or_compact(self, target: int, limit: int) -> None:
         size, policy = self.size, self.policy
         pruned = prune.clear_old(size, self.trigger) if policy.prune else None
-        if (
-            pruned
-            and pruned.saved >= policy.prune_minimum
-            and size.tokens - pruned.saved * size.scale <= target * PRUNE_TO
-        ):
-            self.apply(pruned)
+        saved = pruned.saved if pruned and pruned.saved >= policy.prune_minimum else 0
+        if saved and size.tokens - saved * size.trusted_scale <= target * PRUNE_TO:
+            self._apply(pruned)
             return
-        tail = (
-            min(policy.tail_tokens, int(target / size.scale) // 4) if self.trigger == "overflow" else policy.tail_tokens
-        )
-        if not self._compact(plan.plan(size, policy.tail_turns, tail), target, limit) or self.raced:
+        tail = policy.tail_tokens
+        if self.trigger == "overflow":
+            tail = min(tail, int(target / size.scale) // 4)
+        if not self._compact(plan.plan(size, policy.tail_turns, tail), target, limit):
             return
         if self.size.tokens > (target if policy.prune else limit):
             # A smaller tail is better than a clipped output, unless the newest step alone is too large.
             self._compact(plan.plan(self.size, min(1, policy.tail_turns), 1), target, limit)
         if self.size.tokens > target and policy.prune:
-            self._clip(target, spare_protected=True)
+            size, clipped = self.size, self._clip(target, spare_protected=True)
+            # If the rest of the prompt leaves the outputs little room, a mere aim is not worth their loss.
+            if clipped and size.tokens - clipped.saved * size.trusted_scale <= target * (1 + _CLIP_TO) / 2:
+                self._apply(clipped)
+
+    def _clip(self, target: int, *, spare_protected: bool) -> prune.Prune | None:
+        excess = int((self.size.tokens - target * _CLIP_TO) / self.size.scale)
+        return prune.clip(self.size, self.trigger, excess, spare_protected=spare_protected)
+
+    def _clip_hard(self, limit: int) -> bool:
+        return self._apply(self._clip(limit, spare_protected=False))
+
+    def _fold_tail(self, limit: int) -> bool:
+        """For when the tail itself is too large, as with a call that has enormous arguments."""
+        return self._compact(plan.plan(self.size, 0, 0, patient=False), limit, limit)
+
+    def _shorten_summary(self, limit: int) -> bool:
+        """The ledger keeps all that it knew, so the next summary may be as full as ever."""
+        size = self.size
+        spare = room.of_summary(size) - int((size.tokens - limit) / size.scale) - _SUMMARY_FRAME
+        if size.view.summary is None or spare < 2:
+            return False
+        planned = plan.plan_at(size.view, size.view.front)
+        return bool(self.record(self._written(planned, "offline", None, spare * 3 // 4), SUPERSEDING))
 
     def _compact(self, planned: plan.Plan | None, target: int, limit: int) -> bool:
-        """Compacts if that is worth it. Returns false if the summariser failed and the view fits as it is."""
-        size = self.size
-        if planned is None:
-            return True
-        staying = sum(
-            size.between(n, n + 1) for n, s in enumerate(size.view.steps[: planned.cut]) if s.id in planned.verbatim
-        )
-        folded = size.between(0, planned.cut) - staying
-        earlier = sum(
-            size.between(n, n + 1) for n, s in enumerate(size.view.steps[: size.view.front]) if s.events[0].summary
-        )
-        gain = (folded - min(allowance(size.trigger), max(folded // 2, earlier))) * size.scale
-        # When what must stay is itself near the target, compacting at every step would gain nothing.
-        worthwhile = gain >= target / 4 or (gain >= target / 20 and size.tokens - gain <= target)
-        if not (worthwhile or (gain > 0 and size.tokens > limit and folded > 100)):
+        """Compacts if that is worth it. Returns false if the summariser is failing and the view fits as it is."""
+        if planned is None or not room.worthwhile(self.size, planned, target, limit):
             return True
         draft = None
-        if not self._backing_off():
+        if not _backing_off(self.size.view):
             with contextlib.suppress(SummaryError):
                 draft = self.summarize(planned)
-        if draft is None and size.tokens <= limit:
+        if draft is None and self.size.tokens <= limit:
             return False
-        self.compacted |= self.attempt(draft or self.summarize(planned, offline=True), SUPERSEDING)
+        self.record(draft or self._written(planned, "offline", None, room.for_summary(self.size)), SUPERSEDING)
         return True
 
-    def _clip(self, target: int, *, spare_protected: bool) -> bool:
-        size = self.size
-        planned = prune.clip(
-            size, self.trigger, int((size.tokens - target * _CLIP_TO) / size.scale), spare_protected=spare_protected
-        )
-        # If the rest of the prompt leaves the outputs little room, a mere aim is not worth their loss.
-        left = size.tokens - planned.saved * size.scale if planned else target
-        return (not spare_protected or left <= target * (1 + _CLIP_TO) / 2) and self.apply(planned)
-
-    def _failures(self) -> int:
-        """How many times in a row the summariser has failed."""
-        view = self.size.view
-        failure, last = view.settings.get("failure"), view.summary
-        if failure is None or (last and last.id > failure.id and last.data.get("summarizer") != "offline"):
-            return 0
-        return int(failure.data.get("attempts", 0))
-
-    def _backing_off(self) -> bool:
-        failures, view = self._failures(), self.size.view
-        return bool(failures) and view.head < view.settings["failure"].id + min(4 * 2**failures, 256)
-
-    def summarize(self, planned: plan.Plan, instructions: str | None = None, *, offline: bool = False) -> Draft:
-        """Raises `SummaryError`, having recorded it."""
-        size, chosen = self.size, "offline" if offline else self.policy.summarizer
-        model = _CLAUDE if chosen == "anthropic" else None if isinstance(chosen, str) else chosen
-        name = "offline" if model is None else "anthropic" if isinstance(model, AnthropicSummarizer) else "custom"
-        facts: Json = {"trigger": self.trigger, "summarizer": name, "tokens": size.tokens, "budget": size.budget}
-        call = (lambda text: resolved(model(text))) if model else None
+    def summarize(self, planned: plan.Plan, instructions: str | None = None) -> Draft:
+        """Asks the policy's summariser. Raises `SummaryError`, having recorded it."""
+        name, writer = _writer(self.size, instructions)
         try:
-            window = getattr(model, "window", size.budget)
-            draft = summary.summarize(planned, size.counter.count_text_tokens, size.trigger, call, window, instructions)
+            draft = self._written(planned, name, writer, room.for_summary(self.size))
         except SummaryError as error:
-            failure = {"what": "summary", "reason": str(error), "attempts": min(self._failures() + 1, 10)}
-            # The plan is still good, so the snapshot is not replaced.
-            with contextlib.suppress(ConflictError):
-                self.journal.write(
-                    [Draft("failure", facts | failure | (error.facts or {}))], Guard(self.head.id, (), self.head.epoch)
-                )
+            facts = {"summarizer": name, "attempts": min(_failures(self.size.view) + 1, 10)}
+            self._fail("summary", str(error), facts | (error.facts or {}))
             raise
-        draft.data |= facts
+        draft.data |= {"instructions": instructions} if instructions else {}
         return draft
+
+    def _written(self, planned: plan.Plan, name: str, writer: summary.Writer | None, most: int) -> Draft:
+        size = self.size
+        draft = summary.summarize(planned, size.counter.count_text_tokens, size.trigger, writer, most)
+        draft.data |= {"trigger": self.trigger, "summarizer": name, "tokens": size.tokens, "budget": size.budget}
+        return draft
+
+
+def _writer(size: Sized, instructions: str | None) -> tuple[str, summary.Writer | None]:
+    """The policy's summariser, and the name that events record for it."""
+    chosen = size.policy.summarizer
+    model = AnthropicSummarizer() if chosen == "anthropic" else chosen
+    if isinstance(model, str):
+        return "offline", None
+    window = getattr(model, "window", None)
+    window = window if type(window) is int else size.budget
+    name = "anthropic" if isinstance(model, AnthropicSummarizer) else "custom"
+    return name, summary.Writer(lambda text: resolved(model(text)), window, size.budget // 2, instructions)
+
+
+def _failures(view: View) -> int:
+    """How many times in a row the summariser has failed."""
+    failure, last = view.settings.get("failure"), view.summary
+    if failure is None or (last and last.id > failure.id and last.data.get("summarizer") != "offline"):
+        return 0
+    return int(failure.data.get("attempts", 0))
+
+
+def _backing_off(view: View) -> bool:
+    """Measured in events, so that every worker agrees without a clock."""
+    failures = _failures(view)
+    return bool(failures) and view.head < view.settings["failure"].id + min(4 * 2**failures, 256)
 
 
 def due(size: Sized) -> bool:

@@ -11,6 +11,8 @@ from store.view.view import View
 
 #: Anthropic takes 100 images and 32 MB in a request.
 MOST_MEDIA, MOST_MEDIA_BYTES = 100, 24 * 2**20
+#: No tokenizer differs from a counter by more. The rest is something that the caller sends beside the prompt.
+_MOST_SCALE = 3.0
 
 
 @functools.lru_cache(32)
@@ -54,10 +56,16 @@ class Sized:
             if not self.learned["guessed"]:
                 self.budget = min(self.budget, budget)
 
-        self.tokens: int = round(self.counted * self.learned.get("scale", 1))
+        self.most_media: int = self.learned.get("media", MOST_MEDIA)
+        self.most_media_bytes: int = self.learned.get("media_bytes", MOST_MEDIA_BYTES)
+
+        #: What `scale` will be after a rewrite, when reported usage no longer holds.
+        self.rate: float = self.learned.get("scale", 1)
+        self.tokens: int = round(self.counted * self.rate)
         if remote:
             sent = [m for n, m in enumerate(rendering.messages) if n not in rendering.hoisted]
             self.tokens = _preamble(counter, preamble) + counter.count_tokens(sent)
+            self.rate = self.scale
         elif view.anchor is not None:
             self._anchor(view.anchor)
 
@@ -67,8 +75,14 @@ class Sized:
         reply = next(event for event in reversed(events) if event.usage)
         usage, before = reply.data["usage"], self.fixed + self.totals[index]
         # Some local servers report only the tokens that they had not cached.
-        if reply.format == self.format.NAME and usage["input_tokens"] * 2 >= before:
-            self.tokens = usage["input_tokens"] + max(self.counted - before, usage["output_tokens"])
+        if reply.format != self.format.NAME or usage["input_tokens"] * 2 < before:
+            return
+        said = self.between(index, index + 1)
+        if events[-1].role != "assistant":
+            # Counting the reply again is cheaper than counting its results again.
+            said = self.count([m for m in self.rendering.of_step(index) if self.format.role(m) == "assistant"])
+        after = self.counted - before - said
+        self.tokens = usage["input_tokens"] + max(said, usage["output_tokens"]) + round(after * self.rate)
 
     def count(self, messages: list[Json]) -> int:
         if type(self.counter) in (counters.Estimate, counters.Tiktoken):
@@ -81,13 +95,21 @@ class Sized:
         """Tokens as the provider has them, for each one that `counter` counts."""
         return self.tokens / self.counted if self.counted and self.tokens else 1.0
 
+    @property
+    def trusted_scale(self) -> float:
+        """What the provider can be expected to count less, for each counted token that is removed."""
+        return min(self.scale, _MOST_SCALE)
+
     def between(self, start: int, end: int | None = None) -> int:
         """What `counter` counts in a run of steps."""
         return self.totals[-1 if end is None else end] - self.totals[start]
 
+    def fits(self) -> bool:
+        return self.tokens <= self.budget and not self.too_much_media()
+
     def too_much_media(self) -> bool:
         media = self.rendering.media
-        return len(media) > MOST_MEDIA or sum(media) > MOST_MEDIA_BYTES
+        return len(media) > self.most_media or sum(media) > self.most_media_bytes
 
     def prunable_from(self) -> int:
         """The first step that this format's prompt shows in full."""

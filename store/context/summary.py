@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from store import jsontext
@@ -14,37 +15,55 @@ from store.formats.refusals import overflow
 from store.summarizers.request import Written, request
 
 Count = Callable[[str], int]
-Summarizer = Callable[[str], Any]
 
 _HALVINGS = 4
 
 
-def summarize(
-    plan: Plan, count: Count, trigger: int, summarizer: Summarizer | None, window: int, instructions: str | None = None
-) -> Draft:
-    """`trigger` sets the ledger's budget, and `window` is the most that the summariser is given at once."""
+@dataclass(frozen=True)
+class Writer:
+    """A summariser, and what it is asked."""
+
+    call: Callable[[str], Any]
+    #: The most tokens that it is given at once, and the most that it may answer with.
+    window: int
+    longest: int
+    instructions: str | None = None
+
+
+def summarize(plan: Plan, count: Count, trigger: int, writer: Writer | None = None, most: int = 0) -> Draft:
+    """`trigger` sets the ledger's budget. `most`, if given, is the size to keep the whole summary to."""
     earlier = plan.view.summary
-    previous = earlier.message["content"] if earlier else ""
-    pieces = [tagged(line) for line in lines(plan.head, plan.view.edits)]
-    sizes = [count(piece) for piece in pieces]
-    history = count(previous) + sum(sizes)
+    previous, prose = earlier.message["content"] if earlier else "", _prose(plan)
+    pieces = [(piece, count(piece)) for piece in map(tagged, lines(plan.head, plan.view.edits))]
+    history, most = count(previous) + sum(size for _, size in pieces), most or trigger
     # However little there is to fold, the summary comes out smaller.
-    room = min(ledger.allowance(trigger), max(history // 2, count(previous), min(history - 1, 200)))
-    data: Json = {"instructions": instructions} if instructions else {}
-    if summarizer:
-        prose, facts = _fold(summarizer, pieces, sizes, _prose(plan) or previous, window, instructions, count)
-        data |= facts
-        if count(prose) >= history:
-            raise SummaryError("the summary is no smaller than the history that it would replace.")
-        room = min(room, history - count(prose) - 1)
+    room = min(ledger.allowance(trigger), most, max(history // 2, count(previous), min(history - 1, 200)))
+    facts: Json = {}
+    if writer:
+        # What the ledger alone recorded since the model last wrote is news to the model.
+        current = earlier is not None and earlier.data.get("summarizer") != "offline"
+        prose, facts = _fold(writer, pieces, (current and prose) or previous, max(most // 3, 100), count)
+        shown, written = prose, count(prose)
+        if written >= history:
+            raise _failure("the summary is no smaller than the history that it would replace.", facts)
+        if written > writer.longest:
+            raise _failure(f"the summary has {written:,} tokens, which leaves too little of the budget.", facts)
+        room = min(room, history - written - 1, max(most - written, most // 4))
     else:
         # The ledger cannot merge what a model wrote earlier, so that is carried along.
-        prose = _prose(plan)
-        prose = prose if count(prose) <= room else prose[: len(prose) * room // count(prose)] + "…"
+        share = min(room, most * 2 // 3)
+        shown = prose if count(prose) <= share else prose[: len(prose) * share // count(prose)] + "…"
+        room = min(room, most - count(shown))
     state = carried(plan, trigger)
-    notes = ledger.render(state, room, count, progress=not summarizer) if room > 0 else ""
-    text = "\n\n".join(escaped(section) for section in (prose, notes) if section) or "Nothing was said."
-    return draft(plan, text, data | {"ledger": state, "prose": prose})
+    notes = ledger.render(state, room, count, progress=not writer) if room > 0 else ""
+    text = "\n\n".join(escaped(section) for section in (shown, notes) if section) or "Earlier messages were removed."
+    return draft(plan, text, facts | {"ledger": state, "prose": prose})
+
+
+def _failure(reason: str, facts: Json) -> SummaryError:
+    error = SummaryError(reason)
+    error.facts = facts
+    return error
 
 
 def _prose(plan: Plan) -> str:
@@ -62,43 +81,32 @@ def draft(plan: Plan, text: str, data: Json) -> Draft:
     return Draft("summary", plan.data() | data, "assistant", None, message, jsontext.dumps(message), plan.tail_start_id)
 
 
-def _fold(
-    summarizer: Summarizer,
-    pieces: list[str],
-    sizes: list[int],
-    summary: str,
-    window: int,
-    instructions: str | None,
-    count: Count,
-) -> tuple[str, Json]:
+def _fold(writer: Writer, pieces: list[tuple[str, int]], summary: str, words: int, count: Count) -> tuple[str, Json]:
     """Summarises the pieces in as many chunks as the window needs, each merged with the summary so far."""
-    todo = list(zip(pieces, sizes, strict=True))[::-1]
+    todo, window, halvings = pieces[::-1], writer.window, 0
     usage: Counter[str] = Counter()
     facts: Json = {}
-    halvings = 0
     while todo:
-        room = max(window - count(request("", summary, instructions)), window // 4, 1)
+        room = max(window - count(request("", summary, writer.instructions, words)), window // 4, 1)
         chunk = _take(todo, room, count)
         try:
-            written = summarizer(request("\n".join(piece for piece, _ in chunk), summary, instructions))
-            if isinstance(written, Written):
-                usage.update(written.usage or {})
-                facts = {"model": written.model, "usage": dict(usage)} if usage else {}
-                written = written.finished()
-            if not isinstance(written, str) or not written.strip():
-                raise SummaryError("the summariser returned no text.")
+            written = writer.call(request("\n".join(piece for piece, _ in chunk), summary, writer.instructions, words))
         except Exception as error:
             if overflow(error) and halvings < _HALVINGS:
                 todo += reversed(chunk)
                 window, halvings = min(window, sum(size for _, size in chunk)) // 2, halvings + 1
                 continue
             # Someone else's error may quote the transcript or a key, so only its type is repeated.
-            failure = SummaryError(
-                str(error) if isinstance(error, SummaryError) else f"the summariser raised {type(error).__name__}."
-            )
-            failure.facts = facts
-            raise failure from error
-        summary = jsontext.sendable(written.strip())
+            ours = isinstance(error, SummaryError)
+            raise _failure(str(error) if ours else f"the summariser raised {type(error).__name__}.", facts) from error
+        written = written if isinstance(written, Written) else Written(written)
+        usage.update(written.usage or {})
+        facts = {key: value for key, value in (("model", written.model), ("usage", dict(usage))) if value}
+        if written.cut_short:
+            raise _failure(f"the summariser did not finish: {written.cut_short}.", facts)
+        if not isinstance(written.text, str) or not written.text.strip():
+            raise _failure("the summariser returned no text.", facts)
+        summary = jsontext.sendable(written.text.strip())
     return summary, facts
 
 

@@ -1,5 +1,7 @@
 """The head of a conversation as text, for the ledger and for a model to summarise."""
 
+import html
+import re
 from collections.abc import Iterator, Sequence
 
 from store.context.ledger import Line
@@ -7,6 +9,10 @@ from store.events import Json
 from store.view import steps
 from store.view.repair import edited
 from store.view.steps import Step
+
+_TAGS = "(?:user|assistant|tool_call|tool_result|transcript|previous_summary|earlier_history)"
+_OPENING = re.compile(rf"<(?={_TAGS}[\s>])", re.IGNORECASE)
+_CLOSING = re.compile(rf"<(?=/\s*{_TAGS})", re.IGNORECASE)
 
 
 def lines(head: Sequence[Step], edits: dict[int, dict[int, Json]]) -> Iterator[Line]:
@@ -35,12 +41,11 @@ def lines(head: Sequence[Step], edits: dict[int, dict[int, Json]]) -> Iterator[L
 
 def tagged(line: Line) -> str:
     tag = {"call": "tool_call", "result": "tool_result"}.get(line.kind, line.kind)
-    tool = f' tool="{escaped(line.tool)}"' if line.tool else ""
-    return f'<{tag} event="{line.event}"{tool}>\n{escaped(line.text)}\n</{tag}>'
+    tool = f' tool="{html.escape(line.tool)}"' if line.tool else ""
+    text = _OPENING.sub(r"<\\", escaped(line.text))
+    return f'<{tag} event="{line.event}"{tool}>\n{text}\n</{tag}>'
 
 
 def escaped(text: str) -> str:
     """Text that cannot close one of our tags, and so cannot pass itself off as another speaker."""
-    for tag in ("user", "assistant", "tool_call", "tool_result", "transcript", "previous_summary", "earlier_history"):
-        text = text.replace(f"</{tag}", f"<\\/{tag}")
-    return text
+    return _CLOSING.sub(r"<\\", text)

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from store import formats, jsontext
 from store.context.plan import request_in, still_needed
 from store.context.size import Sized
-from store.events import Draft, Json
+from store.events import Draft, Event, Json
 from store.formats.parts import SYSTEM_ROLES
 from store.strategies import Strategy
 from store.view import steps
@@ -29,7 +29,7 @@ def trim(size: Sized, strategy: Strategy, budget: int, trigger: str) -> Draft | 
     # Whatever the strategy did, these stay.
     request = request_in(view.steps)
     for index, step in enumerate(view.steps):
-        needed = any(e is request or e.id in pinned or e.role in SYSTEM_ROLES for e in step.events)
+        needed = any(e is request or e.id in pinned or _is_system(e) for e in step.events)
         if (needed or step.open) and index not in layout:
             place = max((n + 1 for n, item in enumerate(layout) if type(item) is int and item < index), default=0)
             layout.insert(len(layout) if step.open else place, index)
@@ -54,6 +54,11 @@ def trim(size: Sized, strategy: Strategy, budget: int, trigger: str) -> Draft | 
     data = {"keep": sorted(kept.union(still_needed(view, kept, tail_start_id))), "order": order, "trigger": trigger}
     facts = {"strategy": name_of(strategy), "tokens": size.tokens, "budget": size.budget}
     return Draft("trim", data | facts, tail_start_id=tail_start_id)
+
+
+def _is_system(event: Event) -> bool:
+    """What a strategy wrote earlier is its own to drop, or such messages would pile up."""
+    return event.role in SYSTEM_ROLES and event.kind != "trim"
 
 
 def name_of(strategy: Strategy) -> str:

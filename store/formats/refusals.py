@@ -11,19 +11,23 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _TOO_LARGE = re.compile(r"request_too_large|too (?:many|much) (?:images|media)|image[^.]{0,60} exceeds?", re.IGNORECASE)
+_MOST_MEDIA = re.compile(r"too (?:many|much) (?:images|media)[^>]{0,80}> (\d+)", re.IGNORECASE)
 _LIMIT = re.compile(r"> (\d+)|(?:context|model) length (?:is|of) (\d+)|n_ctx\W+(\d+)|limit of (\d+) tokens")
 _SENT = re.compile(
-    r"(\d+) tokens >|resulted in (\d+) tokens|(\d+) in the messages|(\d+) input tokens|n_prompt_tokens\W+(\d+)"
+    r"(\d+) (?:tokens >|\+ \d+ >)|resulted in (\d+) tokens|(\d+) in the messages|(\d+) input tokens"
+    r"|n_prompt_tokens\W+(\d+)"
 )
 
 
 @dataclass(frozen=True)
 class Overflow:
-    #: The provider's own figures, where it gave them.
+    #: The provider's own figures, where it gave them: in tokens, or for `media` in pieces.
     limit: int | None = None
     sent: int | None = None
     #: Too many bytes or images, rather than too many tokens.
     media: bool = False
+    #: The request as a whole had too many bytes.
+    bytes: bool = False
 
 
 def _text(error: BaseException) -> str:
@@ -41,7 +45,9 @@ def overflow(error: BaseException) -> Overflow | None:
         return None
     if _OVERFLOW.search(text):
         return Overflow(_number(_LIMIT, text), _number(_SENT, text))
-    return Overflow(media=True) if status == 413 or (status == 400 and _TOO_LARGE.search(text)) else None
+    if status == 413 or (status == 400 and _TOO_LARGE.search(text)):
+        return Overflow(_number(_MOST_MEDIA, text), media=True, bytes=status == 413)
+    return None
 
 
 def stale_thinking(error: BaseException) -> bool:
