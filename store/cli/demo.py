@@ -10,7 +10,7 @@ import click
 import store
 from store.cli.files import label, transcript
 from store.cli.options import Scope, Settings, scoped, with_policy
-from store.cli.terminal import counted, fitted, say, table, width
+from store.cli.terminal import counted, say, table
 from store.errors import InputError
 
 if TYPE_CHECKING:
@@ -115,17 +115,16 @@ def _rebuilt(chat: "Conversation") -> None:
     _heading(
         f"3. The next prompt, rebuilt from the log: {counted(len(live), 'message')}, {chat.prompt().tokens:,} tokens"
     )
-    room = min(width(), 110) - 21
     first = next((n + 1 for n, event in enumerate(live) if event.summary), 1)
     for n, event in enumerate(live):
         start = f"   {event.id:>5}  {describe.speaker(event):9}  "
         if event.summary:
             told = filter(str.strip, event.message["content"].splitlines())
             for text in [*itertools.islice(told, 5), "…"]:
-                say(start + fitted(text, room), fg="cyan")
+                say(describe.beside(start, text), fg="cyan")
                 start = " " * len(start)
         elif n == 0 or n >= len(live) - 2 or n == first:
-            say(start + fitted("[output cleared]" if event.cleared else describe.effect(event), room))
+            say(describe.beside(start, "[output cleared]" if event.cleared else describe.effect(event)))
         elif n == first + 1:
             say(f"{'':21}… {len(live) - first - 3} more", dim=True)
 

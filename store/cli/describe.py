@@ -18,11 +18,13 @@ def parts(event: Event) -> list[Part]:
 
 
 def speaker(event: Event) -> str:
-    """Who spoke, or else the kind of event. Anthropic puts a tool's output in the user's role."""
-    if event.kind != "message":
-        return event.kind
-    found = parts(event)
-    return "tool" if found and all(part.kind == "result" for part in found) else event.role or ""
+    """Who spoke, or else the kind of event."""
+    return voice(event.role or "", parts(event)) if event.kind == "message" else event.kind
+
+
+def voice(role: str, found: list[Part]) -> str:
+    """Anthropic puts a tool's output in the user's role."""
+    return "tool" if found and all(part.kind == "result" for part in found) else role
 
 
 def words(part: Part) -> str:
@@ -65,7 +67,10 @@ def effect(event: Event) -> str:
     return _FIXED.get(kind) or data.get("reason") or ", ".join(f"{key}: {value}" for key, value in data.items())
 
 
-def line(event: Event, digits: int) -> str:
-    """One row of a log. Its columns are fixed, so that a log of any length streams."""
-    start = f"{event.id:>{digits}}  {when(event.created_at)}  {speaker(event):9}  "
-    return start + fitted(effect(event), max(30, width() - len(start)))
+def heading(event: Event, digits: int) -> str:
+    """The start of an event's row. Its columns are fixed, so that a log of any length streams."""
+    return f"{event.id:>{digits}}  {when(event.created_at)}  {speaker(event):9}  "
+
+
+def beside(start: str, text: str) -> str:
+    return start + fitted(text, max(30, width() - len(start)))

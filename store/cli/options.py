@@ -12,9 +12,11 @@ from store.errors import NotFoundError
 
 Command = Callable[..., None]
 
-#: Spelt out because `store.formats` is slow to import.
+#: Spelt out because the modules that define them are slow to import.
 PROVIDERS = ("anthropic", "openai-chat", "openai-responses")
+SOURCES = (*PROVIDERS, "opencode", "claude-code", "codex", "pi", "archive")
 EVENT = click.IntRange(0, 2**62)
+_POLICY_FLAGS = ("context_window", "threshold", "tail_turns", "tail_tokens", "summarizer")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
@@ -108,7 +110,7 @@ def with_policy(command: Command) -> Command:
 
     @functools.wraps(command)
     def run(config: str | None, **rest: Any) -> None:
-        changes = {name: rest.pop(name) for name in ("context_window", "threshold", "tail_turns", "tail_tokens")}
+        changes = {name: rest.pop(name, None) for name in _POLICY_FLAGS}
         command(settings=Settings(config, changes), **rest)
 
     return _declared(

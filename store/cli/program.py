@@ -38,9 +38,9 @@ class Program(click.Group):
     def main(self, *arguments: Any, **options: Any) -> NoReturn:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        status = 1
+        status, options["standalone_mode"] = 1, False
         try:
-            status = super().main(*arguments, **options | {"standalone_mode": False}) or 0
+            status = super().main(*arguments, **options) or 0
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
             status = 2

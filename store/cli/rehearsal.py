@@ -17,7 +17,8 @@ def build(chat: Conversation) -> list[int]:
 def play(chat: Conversation, records: Iterable[Record], format: str, *, scripted: bool = False) -> list[int]:
     """Calls `prepare()` before each reply. The source's own compactions are left out, so that the policy decides."""
     replies: list[int] = []
-    role = previous = None
+    role: str | None = None
+    previous: Prompt | None = None
     for record in records:
         if isinstance(record, Config):
             chat.configure(record.system, record.tools, format=format)

@@ -26,6 +26,10 @@ _BLOCKS = {
 }
 
 
+class NotATranscriptError(InputError):
+    """The file is JSON of some other kind, as opposed to a damaged transcript."""
+
+
 def detect(values: Iterator[Value], name: str) -> tuple[str, bool, Iterator[Value]]:
     """The format, whether another would fit as well, and the values again from the start."""
     # The first telling message may be the last line of a pipe, so what has been read waits on disk.
@@ -130,11 +134,11 @@ def _replay(spool: IO[bytes], count: int) -> Iterator[Value]:
 def _unrecognised(first: Value, name: str) -> InputError:
     samples = _messages(first.data)
     if not samples:
-        return InputError(f"{name} holds no messages.")
+        return NotATranscriptError(f"{name} holds no messages.")
     with at(f"{name}, line {first.line}"):
         check_spelling(samples[0], "role", "type", "messages", "input", "payload", "sessionId", "leafUuid", "convstore")
     keys = ", ".join(f"{key!r:.30}" for key in list(samples[0])[:8]) or "none"
-    return InputError(
+    return NotATranscriptError(
         f"{name}, line {first.line}: not a conversation in a known format (its keys: {keys}). "
         f"The formats are {', '.join(FORMATS)}."
     )

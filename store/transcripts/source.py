@@ -35,10 +35,12 @@ class Source:
     notes: list[str] = field(default_factory=list)
 
 
-def read(file: BinaryIO, name: str, *, format: str | None = None, conversation: str | None = None) -> Source:
+def read(
+    file: BinaryIO, name: str, *, format: str | None = None, conversation: str | None = None, stem: str | None = None
+) -> Source:
     """Recognises the file and reads it lazily. It need not be seekable, and must stay open until it has been read.
 
-    `name` appears in errors, and its stem is the conversation's id where the file has none of its own.
+    `name` appears in errors. `stem`, by default the name's, is the conversation's id where the file has none.
     """
     if format is not None and format not in FORMATS:
         raise InputError(f"unknown format {format!r}. The formats are {', '.join(FORMATS)}.")
@@ -47,17 +49,18 @@ def read(file: BinaryIO, name: str, *, format: str | None = None, conversation: 
     found, ambiguous, stream = (format, False, stream) if format else detect(stream, name)
     source = Source(found, ambiguous, notes=notes)
     path = PurePath(name)
+    stem = stem or path.stem
     if found == "archive":
         source.values = _entries(stream)
     elif found == "opencode":
-        source.records = _exports(stream, name, conversation, path.stem, source)
+        source.records = _exports(stream, name, conversation, stem, source)
     elif found in _READERS:
-        reader = _READERS[found](conversation, fallback=path.stem, skipped=source.skipped, notes=notes)
+        reader = _READERS[found](conversation, fallback=stem, skipped=source.skipped, notes=notes)
         source.records = _log(reader, stream, name)
     else:
         # A JSON Lines file of one conversation may gain a second, and the first must keep its id.
         numbered = not conversation and path.suffix.lower() in (".jsonl", ".ndjson")
-        base = conversation or path.stem
+        base = conversation or stem
         source.records = read_plain(
             stream, name, base, found, forced=bool(format), numbered=numbered, skipped=source.skipped
         )

@@ -55,6 +55,15 @@ def values(file: BinaryIO, name: str, notes: list[str]) -> Iterator[Value]:
         raise scanner.error(f"expected a JSON object, found {scanner.rest()[:20].splitlines()[0]!r}")
 
 
+def whole_values(file: BinaryIO, name: str) -> list[Any]:
+    """The values of a file that must be complete. A list stands for its items."""
+    notes: list[str] = []
+    found = [value.data for value in values(file, name, notes)]
+    if notes:
+        raise InputError(f"{name} ends in the middle of a value.")
+    return [item for data in found for item in (data if isinstance(data, list) else [data])]
+
+
 class _Scanner:
     def __init__(self, file: BinaryIO, name: str) -> None:
         self.line = 1
