@@ -90,10 +90,10 @@ def _shrunk(chat: "Conversation", events: list["Event"]) -> None:
     policy = chat.policy()
     _heading(f"2. Pruned and compacted at {policy.trigger:,} tokens, in a window of {policy.context_window:,}")
     cuts = [event for event in events if event.kind in ("prune", "summary", "trim")]
-    rows = []
+    rows, most = [], max((event.data["tokens"] for event in cuts[:_ROWS]), default=1)
     for event in cuts[:_ROWS]:
         before, after = event.data["tokens"], chat.prompt(at=event.id).tokens
-        stays, was = (min(_BAR, round(_BAR * tokens / policy.trigger)) for tokens in (after, before))
+        stays, was = (min(_BAR, round(_BAR * tokens / most)) for tokens in (after, before))
         bar = "█" * stays + "░" * (was - stays)
         did = (
             f"prune {counted(len(event.data['outputs']), 'output')}"

@@ -53,8 +53,8 @@ def _fence(text: str, least: int) -> str:
 
 
 def _inline(text: str) -> str:
-    fence = _fence(text, 1)
-    return f"{fence} {one_line(text)} {fence}"
+    fence, gap = _fence(text, 1), " " * ("`" in text)
+    return f"{fence}{gap}{one_line(text)}{gap}{fence}"
 
 
 def _block(text: str) -> str:
