@@ -34,7 +34,7 @@ def live(chat: Conversation) -> list[Json]:
     journal = chat._journal
 
     def listed(view: View, head: Head) -> list[Json]:
-        known = view.renderings.get(__name__) or view.renderings.setdefault(__name__, _Items())
+        known: _Items = view.renderings.get(__name__) or view.renderings.setdefault(__name__, _Items())
         finished = max(known.steps, len(view.steps) - 1)
         for index in range(known.steps, finished):
             known.items += _of_step(journal, head, view, index)

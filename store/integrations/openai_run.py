@@ -29,6 +29,7 @@ class Run:
         self._narrowed = False
         self._agent: Agent[Any] | None = None
         self._tools: Any = ...
+        self._handoffs: set[str] = set()
         self._model: str | None = None
         #: The request that awaits its reply, and what was put into it.
         self._request: ModelInputData | None = None
@@ -51,17 +52,22 @@ class Run:
         if data.agent is self._agent and not self._narrowed:
             return given[:1] == before[:1]
         extends = self._saved > 0 and len(given) >= len(before) + self._saved and given[: len(before)] == before
-        self._narrowed = self._saved > 0 and not extends
+        if self._saved or data.agent.name in self._handoffs:
+            # The last reply may never be saved, if the handoff's filter took it out.
+            self._narrowed, self._request, self._prompt = not extends, None, None
         return extends
 
     async def describe(self, data: CallModelData[Any], model: Any) -> None:
         agent, wrapper = data.agent, self._wrapper
         # Listing an MCP server's tools is a request, which is not worth making twice a step.
         if wrapper and not (agent is self._agent and agent.mcp_servers):
-            tools = Converter.convert_tools(await agent.get_all_tools(wrapper), await get_handoffs(agent, wrapper))
+            handoffs = await get_handoffs(agent, wrapper)
+            tools = Converter.convert_tools(await agent.get_all_tools(wrapper), handoffs)
+            self._handoffs = {handoff.agent_name for handoff in handoffs}
             self._tools = [tool for tool in tools.tools if tool["type"] in _RECORDED_TOOLS]
         self._agent, self._request, self._prompt = agent, data.model_data, None
-        self._model = getattr(model or agent.model, "model", model or agent.model)
+        chosen: Any = model or agent.model
+        self._model = getattr(chosen, "model", chosen)
         self._usages = len(wrapper.usage.request_usage_entries) if wrapper else 0
 
     def fill(self, chat: Conversation) -> None:
@@ -99,9 +105,13 @@ class Run:
             if events[0].role == "assistant":
                 self._request = self._prompt = None
         else:
+            if self._narrowed:
+                # Otherwise the store would take this for the reply to the last prompt that it made.
+                chat._journal.slot().prepared = None
             chat.append(items, format=FORMAT)
             if self._request:
-                return self._prepare(chat, self._request)
+                self._prepare(chat, self._request)
+                return
         self._saved += len(items)
 
     def _usage(self) -> Json:
