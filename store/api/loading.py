@@ -11,7 +11,7 @@ from store.db import catalog, names, read, write
 from store.db.link import Link
 from store.db.read import Head, Reader
 from store.errors import ConflictError, InputError
-from store.events import Draft, Json, to_micros
+from store.events import Draft, Event, Json, to_micros
 from store.formats import config, replies
 from store.view.scan import scan
 from store.view.view import View
@@ -31,10 +31,13 @@ class Loaded:
     known: int = 0
 
 
-class _Target:
-    """One conversation under load. Each event notes its record's position, which is how a later load knows it."""
+class Target:
+    """One conversation under load. Each event notes its record's position, which is how a later load knows it.
 
-    def __init__(self, link: Link, owner: str, start: records.Start) -> None:
+    The records are given from the first, or from the one that event `resume` holds, and count from there.
+    """
+
+    def __init__(self, link: Link, owner: str, start: records.Start, resume: int | None = None) -> None:
         self.link, self.owner, self.name = link, owner, names.key(start.conversation, "conversation id")
         self.format = formats.named(start.format)
         self.result = Loaded(start.conversation)
@@ -46,19 +49,24 @@ class _Target:
         self.ids, self.prints, self.flags = array("q"), array("q"), bytearray()
         #: Redacted events that a rewind took back, by position. They are copied, so that the original stays out.
         self.redacted: dict[int, int] = {}
+        #: How many records precede those given.
+        self.base = self._event(resume).data["source"] - 1 if resume else 0
         if self.head:
-            self._recall(self._reader())
+            self._recall(self._reader(), resume or 1)
 
     def _reader(self) -> Reader:
         assert self.head
         return Reader(read.within(self.link), self.owner, self.name, self.head)
 
-    def _recall(self, reader: Reader) -> None:
-        for page in reader.pages(1, reader.head.id, "id, kind, digest, data, body"):
+    def _event(self, id: int) -> Event:
+        return self._reader().events(id, id)[0]
+
+    def _recall(self, reader: Reader, first: int) -> None:
+        for page in reader.pages(first, reader.head.id, "id, kind, digest, data, body"):
             for id, kind, digest, text, body in page:
                 data = jsontext.loads(text) if text else {}
                 if "source" in data:
-                    self._forget_from(data["source"])
+                    self._forget_from(data["source"] - self.base)
                     self.ids.append(id)
                     self.prints.append(_print(kind, body and body.encode()))
                     self.flags.append(
@@ -74,20 +82,15 @@ class _Target:
         self.position += 1
         kind, n = type(record).__name__.lower(), self.position - 1
         message = self._message(record) if isinstance(record, records.Message) else None
-        fingerprint = _print(kind, message.body if message else None)
+        fingerprint = _print(message.kind, message.body) if message else _print(kind, None)
         if n < len(self.ids):
-            if self.prints[n] == fingerprint or self.flags[n] & _REDACTED:
+            if self.prints[n] == fingerprint or self._stands(n, record):
                 self.result.known += 1
                 return 0
-            if not self.flags[n] & _UNFINISHED:
-                raise ConflictError(
-                    f"{record.where or 'a record'} differs from event {self.ids[n]} of {self.result.conversation!r}, "
-                    "which came from another file. Import this one under another id."
-                )
-            self._append(Draft("rewind", {"to": self.ids[n] - 1}), record)
+            self._append(Draft("rewind", {"to": self.ids[n] - 1} | self._refund(self.ids[n])), record)
             self._forget_from(self.position)
         if self.position in self.redacted and message:
-            stored = self._reader().events(self.redacted[self.position], self.redacted[self.position])[0]
+            stored = self._event(self.redacted[self.position])
             if stored.kind == "message":
                 message = Draft(
                     "message",
@@ -98,11 +101,27 @@ class _Target:
                     jsontext.dumps(stored.message),
                 )
         draft = message or self._mark(record)
-        draft.data |= {"source": self.position} | ({"unfinished": True} if record.unfinished else {})
+        draft.data |= {"source": self.base + self.position} | ({"unfinished": True} if record.unfinished else {})
         self.ids.append(self._append(draft, record))
         self.prints.append(fingerprint)
         self.flags.append(0)
         return len(draft.body or b"") + 500
+
+    def _stands(self, n: int, record: records.Entry) -> bool:
+        """Whether a stored event stays although its record now reads otherwise."""
+        if not self.flags[n]:
+            raise ConflictError(
+                f"{record.where or 'a record'} differs from event {self.ids[n]} of {self.result.conversation!r}, "
+                "which came from another file. Import this one under another id."
+            )
+        return bool(self.flags[n] & _REDACTED)
+
+    def _refund(self, id: int) -> Json:
+        """Cancels the usage of an unfinished reply, since the reply that replaces it reports the same call."""
+        event = self._event(id)
+        if not event.usage:
+            return {}
+        return replies.facts(event.model, None) | {"usage": {name: -count for name, count in event.usage.items()}}
 
     def _append(self, draft: Draft, record: records.Entry) -> int:
         draft.micros, draft.message = to_micros(record.time) if record.time else None, None
@@ -187,12 +206,12 @@ def _print(kind: str, body: bytes | None) -> int:
 
 def load(link: Link, owner: str, source: Iterable[records.Record]) -> list[Loaded]:
     link.lock(owner)
-    targets: dict[str, _Target] = {}
+    targets: dict[str, Target] = {}
     held = 0
     for record in source:
         if isinstance(record, records.Start):
             if record.conversation not in targets:
-                targets[record.conversation] = _Target(link, owner, record)
+                targets[record.conversation] = Target(link, owner, record)
             targets[record.conversation].details |= catalog.described(record.title, record.metadata or None)
             continue
         try:
