@@ -70,8 +70,10 @@ def _shallow(container: Any, levels: int) -> bool:
 
 def plain(value: Any, place: str, depth: int = 0) -> Any:
     """A copy made of dicts, lists and scalars. SDK objects become what the SDK would send for them."""
-    if value is None or isinstance(value, str | bool):
+    if value is None or isinstance(value, bool):
         return value
+    if isinstance(value, str):
+        return str.__str__(value)  # the encoder refuses subclasses
     if isinstance(value, int):
         if value.bit_length() > 14_000:
             raise InputError(f"{place} is an integer of over 4,200 digits, which Python will not read back.")
@@ -91,7 +93,7 @@ def plain(value: Any, place: str, depth: int = 0) -> Any:
     for key in value:
         if not isinstance(key, str):
             raise InputError(f"{place} has a key of type {type(key).__name__}; JSON keys are strings.")
-    return {key: plain(item, f"{place}.{key[:40]}", depth + 1) for key, item in value.items()}
+    return {plain(key, place): plain(item, f"{place}.{key[:40]}", depth + 1) for key, item in value.items()}
 
 
 def _fields(model: Any) -> dict[str, Any]:

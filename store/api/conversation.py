@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from store import jsontext
-from store.api import cursor, exchange, revise
+from store.api import cursor, exchange, revise, uncached
 from store.api.journal import Journal
 from store.api.upkeep import SUPERSEDING, Upkeep
 from store.context import plan, prune
@@ -71,6 +71,8 @@ class Conversation:
         journal, slot = self._journal, self._journal.slot()
         if key is not None and type(key) is not str:
             raise InputError(f"key must be a string, not {type(key).__name__}.")
+        if prompt is not None and not isinstance(prompt, Prompt):
+            raise InputError(f"prompt must be one that prepare() returned, not a {type(prompt).__name__}.")
         chosen = journal.format_for(None if format or journal.format else slot.head or journal.head(), format)
         try:
             drafts = replies.drafts(messages, chosen)
@@ -147,16 +149,15 @@ class Conversation:
         """The prompt as it stands, or as it stood after event `at`. Nothing is written."""
         journal, slot = self._journal, self._journal.slot()
 
-        def made(view: View, head: Head, copied: bool) -> Prompt:
+        def from_cache(view: View, head: Head) -> Prompt:
             chosen, policy = journal.format_for(head, format), journal.policy_for(head)
-            request = render(view, chosen).request(view, copied=copied)
-            view = view.snapshot() if copied else view
-            return Prompt(request, view.head, chosen.NAME, lambda: Sized(view, chosen, policy).tokens)
+            request, kept = render(view, chosen).request(view), view.snapshot()
+            return Prompt(request, view.head, chosen.NAME, lambda: Sized(kept, chosen, policy).tokens)
 
         if at is None and (slot.view or slot.asked):
-            return journal.viewing(lambda view, head: made(view, head, True))
+            return journal.viewing(from_cache)
         head, slot.asked = journal.existing(), slot.asked or at is None
-        return made(journal.scanned(head, at), head, False)
+        return uncached.prompt(journal, head, journal.position(head, at), journal.format_for(head, format))
 
     def prepare(self, format: str | None = None) -> Prompt:
         """Says that the model is about to be called: prunes and compacts if that is due, and returns the prompt."""
@@ -241,11 +242,13 @@ class Conversation:
     def unpin(self, event_id: int) -> Event:
         return revise.pin(self._journal, event_id, "unpin")
 
-    def search(self, text: str, *, limit: int | None = 50) -> list[Hit]:
-        """Finds text in this conversation's `history`, newest first."""
+    def search(self, text: str, *, limit: int | None = 50, before: int | None = None) -> list[Hit]:
+        """Finds text in this conversation's `history`, newest first. With `before`, only in events older than that."""
         journal = self._journal
         head = journal.head()
         heads, live = ({journal.name: head}, cursor.live(journal, head)) if head else ({}, [])
+        if before is not None:
+            live = [range(ids.start, min(ids.stop, before)) for ids in live if ids.start < event_id(before, "before")]
         return search.search(journal.runtime.database, journal.owner, heads, text, limit, live)
 
     def verify(self, anchor: str | None = None, accept: Collection[int] = ()) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from store.context.size import Sized
 from store.events import Event, Json
-from store.formats.parts import SYSTEM_ROLES
+from store.formats.parts import SYSTEM_ROLES, blank
 from store.view import steps
 from store.view.steps import Step
 from store.view.view import View
@@ -47,14 +47,22 @@ def request_in(found: list[Step]) -> Event | None:
     return next((e for step in reversed(found) for e in reversed(step.events) if steps.is_request(e)), None)
 
 
+def _unanswered(found: list[Step]) -> bool:
+    """Whether the model has yet to speak after these steps. A blank reply, as an abort leaves, is no answer."""
+    for step in reversed(found):
+        if step.role != "assistant" or step.calls:
+            return True
+        if any(part.kind == "text" and not blank(part.text) for event in step.events for part in steps.parts(event)):
+            return False
+    return False
+
+
 def plan_at(view: View, cut: int, *, request_without_tail: bool = True) -> Plan:
     before, pinned = view.steps[:cut], view.pinned()
     if cut < len(view.steps):
         inside_turn = not steps.is_request(view.steps[cut].events[0])
     else:
-        inside_turn = (
-            request_without_tail and bool(before) and (before[-1].role != "assistant" or bool(before[-1].calls))
-        )
+        inside_turn = request_without_tail and _unanswered(before)
     request = request_in(before) if inside_turn else None
     verbatim = {request.id} if request else set()
     for step in before:
@@ -88,14 +96,7 @@ def plan(size: Sized, turns: int, tokens: int, *, patient: bool = True) -> Plan 
     starts = [n for n in range(view.front, end) if steps.is_request(view.steps[n].events[0])]
     earliest = end if not turns else starts[-turns] if len(starts) >= turns else view.front
     fitting = [cut for cut in cuts if cut >= earliest and size.between(cut) <= tokens] or cuts[-1:]
-    between_turns = [cut for cut in fitting if cut in starts or cut == view.front]
-    cut = (between_turns or fitting)[0]
-    if (
-        cut == end
-        and turns
-        and tokens
-        and len(cuts) > 1
-        and (view.steps[-1].calls or view.steps[-1].role != "assistant")
-    ):
+    cut = min({view.front, *starts}.intersection(fitting) or fitting)
+    if cut == end and turns and tokens and len(cuts) > 1 and _unanswered(view.steps):
         cut = cuts[-2]  # the model has yet to see the newest step, however large it is
     return _useful(view, cut)

@@ -8,10 +8,12 @@ from store.events import Json
 from store.formats.parts import (
     BOUND,
     BOUNDARY,
+    PDF,
     PLAIN,
     SERVER,
     UNFINISHED,
     UNTIDY,
+    WEB,
     Outline,
     Part,
     Tool,
@@ -30,7 +32,9 @@ WHOLE_REPLIES = False
 SEPARATE_SYSTEM = True
 legal_id = re.compile(r"[a-zA-Z0-9_-]+").fullmatch
 
-_FOREIGN = frozenset({"image_url", "input_audio", "input_text", "input_image", "input_file", "output_text", "refusal"})
+_FOREIGN = frozenset(
+    {"image_url", "file", "input_audio", "refusal", "input_text", "input_image", "input_file", "output_text"}
+)
 _THINKING = ("thinking", "redacted_thinking")
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _OPENING = {"role": "user", "content": "[The conversation begins with the assistant's message.]"}
@@ -72,7 +76,7 @@ def outline(message: Json) -> Outline:
         previous, kind = kind, block["type"]
         if kind == "tool_use":
             calls += (block["id"],)
-            tidy = type(block.get("input")) is dict
+            tidy = type(block.get("input")) is dict and block["name"] != ""
         elif kind == "tool_result":
             results += (block["tool_use_id"],)
             tidy = previous in (None, kind) and "status" not in block and _tidy_output(block.get("content"))
@@ -81,11 +85,11 @@ def outline(message: Json) -> Outline:
             if block.get("citations"):
                 flags |= BOUND
         elif kind in _THINKING:
-            tidy = _signed(block)
+            tidy = _signed(block) and message["role"] == "assistant"
             flags |= BOUND
         else:
             tidy = False
-            if kind == "compaction" and block.get("content"):
+            if _compacts(block):
                 flags |= BOUNDARY
             elif kind.endswith("_tool_use"):
                 flags |= SERVER
@@ -101,7 +105,12 @@ def _tidy_output(content: Any) -> bool:
 
 
 def _signed(block: Json) -> bool:
-    return bool(block.get("signature") or block.get("data"))
+    return bool(text_of(block.get("signature" if block["type"] == "thinking" else "data")))
+
+
+def _compacts(block: Any) -> bool:
+    """A compaction block without content is one that failed."""
+    return type(block) is dict and block["type"] == "compaction" and bool(block.get("content"))
 
 
 def parts(message: Json) -> list[Part]:
@@ -141,10 +150,11 @@ def _part(block: Json) -> Part:
         )
     if kind.endswith("_tool_use"):
         text = f"[{block.get('name')} ran on the server: {jsontext.dumps(block.get('input')).decode()}]"
-        return Part("other", text, text_of(block.get("id")), kind, running=True, raw=block)
+        return Part("other", text, text_of(block.get("id")), kind, running=True, link="id", raw=block)
     # A compaction block tells other providers nothing that the history does not.
     text = "" if kind == "compaction" else "\n".join(_readable(block))
-    return Part("other", text, text_of(block.get("tool_use_id")), kind, raw=block)
+    id = text_of(block.get("tool_use_id"))
+    return Part("other", text, id, kind, link="tool_use_id" if id and kind.endswith("_tool_result") else "", raw=block)
 
 
 def _inner_part(block: Json) -> Part:
@@ -186,6 +196,8 @@ def _block(part: Part, uncite: bool = False) -> Json:
         return {**(raw or {"type": "tool_use"}), "id": part.id, "name": part.name or "tool", "input": arguments}
     if part.kind == "result":
         return _result(part, raw)
+    if part.link:
+        return {**raw, part.link: part.id}
     if raw:
         return _without(raw, "citations") if uncite and part.kind == "text" else raw
     return _media(part) if part.kind == "media" else {"type": "text", "text": part.text}
@@ -215,9 +227,9 @@ def _result(part: Part, raw: Json) -> Json:
 def _media(part: Part) -> Json:
     kind = "image" if part.name == "image" else "document"
     inline = split_data_url(part.url)
-    if inline and inline[0] in (_IMAGE_TYPES if kind == "image" else ("application/pdf",)):
+    if inline and inline[0] in (_IMAGE_TYPES if kind == "image" else (PDF,)):
         return {"type": kind, "source": {"type": "base64", "media_type": inline[0], "data": inline[1]}}
-    if part.url.startswith(("https://", "http://")):
+    if part.url.startswith(WEB):
         return {"type": kind, "source": {"type": "url", "url": part.url}}
     return {"type": "text", "text": omitted(part)}
 
@@ -234,7 +246,7 @@ def write_tool(tool: Tool) -> Json:
 
 
 def request(system: Any, tools: list[Json] | None, messages: list[Json], cache: bool) -> Json:
-    if messages and messages[0]["role"] != "user" and parts(messages[0])[0].name != "compaction":
+    if messages and messages[0]["role"] != "user" and not _compacts(messages[0]["content"][0]):
         messages = [dict(_OPENING), *messages]
     # Four cache markers are allowed, and the top-level parameter takes one.
     marked = [b for b in (*(tools or ()), *(system if type(system) is list else ())) if "cache_control" in b]

@@ -11,10 +11,11 @@ from store.formats.parts import (
     Part,
     Tool,
     blocks_problem,
+    free_text_tool,
+    is_pdf,
     joined,
     object_of,
     omitted,
-    split_data_url,
     text_of,
 )
 
@@ -62,13 +63,13 @@ def outline(message: Json) -> Outline:
     content = message.get("content")
     flags = 0 if type(content) is str else UNTIDY
     if message["role"] == "tool":
-        return (), (message["tool_call_id"],), flags
+        return (), (message["tool_call_id"],), UNTIDY if "tool_calls" in message else flags
     if calls := message.get("tool_calls"):
         flags = 0 if content is None else flags or (UNTIDY if content.isspace() else 0)
         ids: tuple[str, ...] = ()
         for call in calls:
             ids += (text_of(call.get("id")),)
-            if type(_called(call).get("arguments")) is not str:
+            if type(_called(call).get("arguments")) is not str or "type" not in call:
                 flags = UNTIDY
         return ids, (), flags
     return ((), (), UNTIDY) if flags or calls is not None or not content or content.isspace() else PLAIN
@@ -118,7 +119,7 @@ def write(role: str, parts: list[Part], original: Json | None, stale: bool) -> l
     if said or calls:
         speaker = {"tool": "user", "developer": "system"}.get(role, role)  # local servers know no developer role
         message: Json = dict(original) if original and role != "tool" else {"role": speaker}
-        if said or message.get("content", "?") not in (None, "") or not original:
+        if said or message.get("content") not in (None, "") or not original:
             message["content"] = _content(said, speaker)
         if calls:
             message["tool_calls"] = calls
@@ -141,20 +142,22 @@ def _block(part: Part, role: str) -> Json:
         return {"type": "text", "text": part.text}
     if role == "user" and part.name == "image" and part.url:
         return {"type": "image_url", "image_url": {"url": part.url}}
-    if role == "user" and part.name == "file" and split_data_url(part.url):
+    if role == "user" and is_pdf(part):
         return {"type": "file", "file": {"filename": "document.pdf", "file_data": part.url}}
     return {"type": "text", "text": omitted(part)}
 
 
 def _call(part: Part) -> Json:
-    call = {**(part.raw or {"id": part.id, "type": "function"}), "id": part.id}
-    if "custom" not in call:
-        call["function"] = {**call.get("function", {"name": part.name}), "arguments": part.text}
+    call = {**(part.raw or {"id": "", "type": "function", "function": {"name": part.name or "tool"}}), "id": part.id}
+    call.setdefault("type", "function" if call.get("function") else "custom")
+    if call.get("function"):
+        call["function"] = {**call["function"], "arguments": part.text}
     return call
 
 
 def _result(part: Part) -> Json:
     message = {**(part.raw or {"role": "tool"}), "tool_call_id": part.id}
+    message.pop("tool_calls", None)
     if part.edited or part.media or not message.get("content"):
         message["content"] = part.text or ("[The output is in the next message.]" if part.media else "")
     return message
@@ -163,7 +166,7 @@ def _result(part: Part) -> Json:
 def read_tool(tool: Json) -> Tool | None:
     function = object_of(tool.get("function"))
     if "name" not in function:
-        return None
+        return free_text_tool(tool["custom"]) if "name" in object_of(tool.get("custom")) else None
     return Tool(
         function["name"], function.get("description"), object_of(function.get("parameters")), function.get("strict")
     )

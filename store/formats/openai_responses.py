@@ -10,11 +10,14 @@ from store.formats.parts import (
     SERVER,
     UNFINISHED,
     UNTIDY,
+    WEB,
     Outline,
     Part,
     Tool,
     blank,
     blocks_problem,
+    free_text_tool,
+    is_pdf,
     joined,
     object_of,
     omitted,
@@ -28,11 +31,14 @@ WHOLE_REPLIES = False
 SEPARATE_SYSTEM = False
 
 _FOREIGN = frozenset(
-    {"text", "tool_use", "tool_result", "thinking", "redacted_thinking", "compaction", "image", "document", "image_url"}
+    {"text", "tool_use", "tool_result", "thinking", "redacted_thinking", "compaction", "image", "document"}
+    | {"image_url", "file"}
 )
 _TEXT_CALLS = ("function_call", "custom_tool_call")
 _CALLS = frozenset({*_TEXT_CALLS, "computer_call", "local_shell_call", "shell_call", "apply_patch_call"})
 _OUTPUTS = frozenset(f"{call}_output" for call in _CALLS)
+#: Items that mean the same without their id.
+_SELF_CONTAINED = ("message", "web_search_call", *_TEXT_CALLS)
 
 
 def legal_id(id: str) -> bool:
@@ -41,11 +47,11 @@ def legal_id(id: str) -> bool:
 
 def problem(message: Json) -> str | None:
     kind = message.get("type", "message")
+    if "tool_calls" in message or "tool_call_id" in message:
+        return "it has the tool fields of Chat Completions"
     if kind == "message":
         if message.get("role") not in ("user", "assistant", "system", "developer"):
             return "role must be user, assistant, system or developer"
-        if message.get("tool_calls"):
-            return "it has tool_calls"
         return blocks_problem(message.get("content"), _FOREIGN)
     if type(kind) is not str or kind in _FOREIGN - {"compaction"}:
         return "type must name a Responses item"
@@ -72,18 +78,27 @@ def role(message: Json) -> str:
 def outline(message: Json) -> Outline:
     kind = message.get("type", "message")
     if kind in _CALLS:
-        return (_call_id(message),), (), 0 if type(message.get("arguments")) is str else UNTIDY
+        tidy = kind == "function_call" and "call_id" in message and type(message.get("arguments")) is str
+        return (_call_id(message),), (), 0 if tidy else UNTIDY
     if kind in _OUTPUTS:
-        return (), (_call_id(message),), 0 if type(message.get("output")) is str else UNTIDY
+        tidy = kind == "function_call_output" and "call_id" in message and type(message.get("output")) is str
+        return (), (_call_id(message),), 0 if tidy else UNTIDY
     if kind == "message":
         content = message["content"]
         flags = UNFINISHED if message["role"] == "assistant" else 0
-        for text in (content,) if type(content) is str else [block.get("text") for block in content] or ("",):
-            if type(text) is not str or blank(text):
+        if type(content) is str:
+            return (), (), flags | UNTIDY if blank(content) else flags
+        wanted = _text_type(message["role"])
+        for block in content:
+            if block["type"] != wanted or blank(block["text"]):
                 flags |= UNTIDY
-        return (), (), flags
+        return (), (), flags if content else flags | UNTIDY
     special = {"reasoning": BOUND, "compaction": BOUNDARY}.get(kind, SERVER)
     return (), (), UNTIDY | special | (UNFINISHED if role(message) == "assistant" else 0)
+
+
+def _text_type(role: str) -> str:
+    return "output_text" if role == "assistant" else "input_text"
 
 
 def parts(message: Json) -> list[Part]:
@@ -99,17 +114,16 @@ def parts(message: Json) -> list[Part]:
         answer = {"type": f"{kind}_output"} if kind == "custom_tool_call" else None
         return [Part("call", text, _call_id(message), name, raw=message, rigid=kind not in _TEXT_CALLS, answer=answer)]
     if kind in _OUTPUTS:
-        output = message.get("output")
-        if type(output) is str or (type(output) is list and kind.removesuffix("_output") in _TEXT_CALLS):
+        output, rigid = message.get("output"), kind.removesuffix("_output") not in _TEXT_CALLS
+        if type(output) is str or (type(output) is list and not rigid):
             inner = _content(output)
         elif url := text_of(object_of(output).get("image_url")):
             inner = [Part("media", name="image", url=url)]
         else:
             inner = [Part("text", "" if output is None else jsontext.dumps(output).decode())]
         text = "\n".join(part.text for part in inner if part.text)
-        return [
-            Part("result", text, _call_id(message), media=tuple(p for p in inner if p.kind == "media"), raw=message)
-        ]
+        media = tuple(part for part in inner if part.kind == "media")
+        return [Part("result", text, _call_id(message), media=media, raw=message, rigid=rigid)]
     if kind == "reasoning":
         said = [text_of(object_of(b).get("text")) for key in ("summary", "content") for b in _list(message.get(key))]
         return [Part("thinking", "\n".join(said), raw=message)]
@@ -118,16 +132,8 @@ def parts(message: Json) -> list[Part]:
     id = text_of(message.get("call_id")) or text_of(message.get("approval_request_id"))
     if kind == "mcp_approval_request":
         id = text_of(message.get("id"))
-    return [
-        Part(
-            "other",
-            text,
-            id,
-            kind,
-            running=bool(id) and role(message) == "assistant" and kind != "mcp_call",
-            raw=message,
-        )
-    ]
+    running = bool(id) and role(message) == "assistant" and kind != "mcp_call"
+    return [Part("other", text, id, kind, running=running, raw=message)]
 
 
 def _list(value: Any) -> list[Any]:
@@ -167,7 +173,7 @@ def write(role: str, parts: list[Part], original: Json | None, stale: bool) -> l
     items += [_call(part) for part in parts if part.kind == "call"]
     if stale:
         # The server looks up an item's id and then demands the reasoning that came with it.
-        items = [_anonymous(item) if item.get("type") in ("message", *_TEXT_CALLS) else item for item in items]
+        items = [_anonymous(item) if item.get("type") in _SELF_CONTAINED else item for item in items]
     return items
 
 
@@ -178,23 +184,26 @@ def _anonymous(item: Json) -> Json:
 def _blocks(said: list[Part], role: str) -> Any:
     if all(part.raw is None and part.kind == "text" for part in said):
         return joined(said)
-    return [part.raw or _block(part, role) for part in said]
+    return [_block(part, role) for part in said]
 
 
-def _block(part: Part, role: str) -> Json:
+def _block(part: Part, role: str) -> Any:
+    # The server takes only output_text from the assistant, and only input_text from anyone else.
+    if part.raw and (part.raw["type"] == _text_type(role) or part.raw["type"] not in ("input_text", "output_text")):
+        return part.raw
     if part.kind == "media" and part.url and role != "assistant":
         if part.name == "image":
             return {"type": "input_image", "image_url": part.url, "detail": "auto"}
-        if part.name == "file" and part.url.startswith("data:"):
+        if is_pdf(part):
             return {"type": "input_file", "filename": "document.pdf", "file_data": part.url}
-        if part.name == "file":
+        if part.name == "file" and part.url.startswith(WEB):
             return {"type": "input_file", "file_url": part.url}
     text = omitted(part) if part.kind == "media" else part.text
-    return {"type": "output_text" if role == "assistant" else "input_text", "text": text}
+    return {"type": _text_type(role), "text": text}
 
 
 def _call(part: Part) -> Json:
-    item = {**(part.raw or {"type": "function_call", "name": part.name}), "call_id": part.id}
+    item = {**(part.raw or {"type": "function_call", "name": part.name or "tool"}), "call_id": part.id}
     return {**item, "arguments": part.text} if item["type"] == "function_call" else item
 
 
@@ -212,9 +221,9 @@ def _output(part: Part) -> Json:
 def read_tool(tool: Json) -> Tool | None:
     if tool.get("type") not in ("function", "custom") or "name" not in tool or "input_schema" in tool:
         return None
-    free_text = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
-    schema = free_text if tool["type"] == "custom" else object_of(tool.get("parameters"))
-    return Tool(tool["name"], tool.get("description"), schema, tool.get("strict"))
+    if tool["type"] == "custom":
+        return free_text_tool(tool)
+    return Tool(tool["name"], tool.get("description"), object_of(tool.get("parameters")), tool.get("strict"))
 
 
 def write_tool(tool: Tool) -> Json:

@@ -28,7 +28,9 @@ class Part(Struct, frozen=True, gc=False):
     raw: Any = None
     #: A result whose `text` has replaced what `raw` holds.
     edited: bool = False
-    #: A call whose result has a fixed shape, which cannot hold a placeholder.
+    #: For a server-side call or result that the provider insists on pairing: the field of `raw` that holds `id`.
+    link: str = ""
+    #: A result of a fixed shape, which cannot hold a placeholder, or a call that takes one.
     rigid: bool = False
     #: An empty result in the provider's form, for a call that takes another kind than the usual one.
     answer: Any = None
@@ -51,6 +53,9 @@ SERVER = 16  # tools ran on the provider's side, so the reported usage adds up s
 
 PLAIN: Outline = ((), (), 0)
 SYSTEM_ROLES = ("system", "developer")
+WEB = ("https://", "http://")
+#: The one type of file that every provider reads.
+PDF = "application/pdf"
 
 
 class Format(Protocol):
@@ -102,6 +107,10 @@ def split_data_url(url: str) -> tuple[str, str] | None:
     return (header[5:].split(";")[0], data) if found and url.startswith("data:") else None
 
 
+def is_pdf(media: Part) -> bool:
+    return media.name == "file" and media.url.startswith(f"data:{PDF};")
+
+
 def omitted(media: Part) -> str:
     return f"[{media.name} left out: this provider cannot read it]"
 
@@ -112,6 +121,12 @@ def text_of(value: Any) -> str:
 
 def object_of(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
+
+
+def free_text_tool(tool: Json) -> Tool:
+    """One of OpenAI's custom tools, whose input is any text, as a function of that text."""
+    schema = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+    return Tool(tool["name"], tool.get("description"), schema)
 
 
 def blocks_problem(blocks: Any, foreign: frozenset[str], place: str = "content") -> str | None:

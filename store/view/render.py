@@ -39,7 +39,7 @@ class Rendering:
         other = copy.copy(self)
         for name in ("messages", "ends", "hoisted", "media", "_content", "_salts"):
             setattr(other, name, getattr(self, name).copy())
-        other._calls = Calls(set(self._calls.used), dict(self._calls.running))
+        other._calls = self._calls.copy()
         other._copier = self._copier.snapshot()
         other._totals = (self._totals[0], list(self._totals[1]))
         return other
@@ -50,7 +50,7 @@ class Rendering:
     def extend(self, view: View, upto: int) -> None:
         format, messages, ends, used = self.format, self.messages, self.ends, self._calls.used
         name, legal, unique = format.NAME, format.legal_id, format.UNIQUE_IDS
-        start = view.starts.get(name, 0)
+        start, rewritten = view.starts.get(name, 0), view.rewritten_in(format)
         pinned = view.pinned() if len(ends) < start else set()
         for step in view.steps[len(ends) : upto]:
             first, calls = step.events[0], step.calls
@@ -61,7 +61,7 @@ class Rendering:
             if tidy and calls:
                 distinct = len(calls) == 1 or len(set(calls)) == len(calls)
                 tidy = distinct and all(map(legal, calls)) and not (unique and not used.isdisjoint(calls))
-            if tidy and not (step.flags & BOUND and first.id <= view.rewritten) and first.role not in SYSTEM_ROLES:
+            if tidy and not (step.flags & BOUND and first.id <= rewritten) and first.role not in SYSTEM_ROLES:
                 used.update(calls)
                 for event in step.events:
                     messages.append(event.message)
@@ -76,7 +76,7 @@ class Rendering:
             for inner in steps.grouped([self._as_event(first, message) for message in native["messages"]]):
                 self._repair(inner, view)
             return
-        stale = first.id <= view.rewritten and first.kind != "native" and bool(step.flags & BOUND)
+        stale = bool(step.flags & BOUND) and first.id <= view.rewritten_in(self.format) and first.kind != "native"
         after_user = bool(self.messages) and self.messages[-1].get("role") == "user"
         foreign_system = any(e.role in SYSTEM_ROLES and e.format != self.format.NAME for e in step.events)
         for message in repair(step, self.format, view.edits, stale, self._calls, after_user=after_user):

@@ -27,6 +27,11 @@ class Calls:
     used: set[str] = field(default_factory=set)
     #: Calls that may get more results, by original id, with the id they were sent under.
     running: dict[str, str] = field(default_factory=dict)
+    #: Server-side calls, likewise.
+    served: dict[str, str] = field(default_factory=dict)
+
+    def copy(self) -> "Calls":
+        return Calls(set(self.used), dict(self.running), dict(self.served))
 
 
 def repair(
@@ -38,6 +43,7 @@ def repair(
         native = event.format == target.NAME
         found = [edited(part, edits.get(event.id, {}).get(n)) for n, part in enumerate(steps.parts(event))]
         usable = [p for part in found if (p := _usable(part, event, native, stale))]
+        usable = [_served(part, event, step, target, calls) if part.link else part for part in usable]
         pieces.append((event if native else None, event.role or "user", usable))
     reply = [piece for piece in pieces if piece[1] == "assistant"]
     _drop_trailing_thinking(reply)
@@ -78,6 +84,17 @@ def _usable(part: Part, event: Event, native: bool, stale: bool) -> Part | None:
 
 def _neutral(part: Part) -> Part:
     return replace(part, raw=None, running=False, rigid=False, answer=None, media=tuple(map(_neutral, part.media)))
+
+
+def _served(part: Part, event: Event, step: Step, target: Format, calls: Calls) -> Part:
+    """A server-side call under a legal id, or its result under the same. What cannot be paired becomes text."""
+    if part.running:
+        if event.role != "assistant":
+            return Part("text", part.text)
+        calls.served[part.id] = _free_id(part, step, target, calls.used)
+    elif part.id not in calls.served:
+        return Part("text", _ORPHAN.format(part.id, part.text))
+    return replace(part, id=calls.served[part.id])
 
 
 def _drop_trailing_thinking(reply: list[Piece]) -> None:
@@ -141,7 +158,7 @@ def _free_id(call: Part, step: Step, target: Format, taken: set[str]) -> str:
 
 def _answering(parts: list[Part], n: int, result: Part) -> Part:
     call = parts[n]
-    if call.rigid and (result.raw is None or result.edited):
+    if call.rigid != result.rigid or (call.rigid and result.edited):
         parts[n], result = _neutral(call), _neutral(result)
     elif call.answer and result.raw is None:
         result = replace(result, raw=call.answer, edited=True)

@@ -114,15 +114,19 @@ def safe_cuts(steps: Sequence[Step], *, patient: bool = True) -> list[int]:
     Server-side and still-running calls get their results in later steps, and providers refuse a result whose call was
     cut away. Unless `patient`, such a call is not waited for if its result is not there yet.
     """
-    started: dict[str, int] = {}
+    started: dict[str, tuple[int, Part]] = {}
     blocked: set[int] = set()
     for index, step in enumerate(steps):
         if step.flags & UNTIDY or started:
             for part in (part for event in step.events for part in parts(event) if part.id and part.kind != "call"):
-                blocked.update(range(started.pop(part.id, index) + 1, index + 1))
+                blocked.update(range(started.pop(part.id, (index,))[0] + 1, index + 1))
                 if part.running:
-                    started[part.id] = index
-    last = min(started.values()) if patient and started else len(steps)
+                    started[part.id] = index, part
+    last = len(steps)
+    if patient and started:
+        # The server finishes its own calls in its next reply, so one that two turns have passed by was abandoned.
+        recent = [0, 0, *(n for n, step in enumerate(steps) if is_request(step.events[0]))][-2]
+        last = min((n for n, part in started.values() if part.kind == "result" or n >= recent), default=last)
     if steps and steps[-1].open and steps[-1].waiting:
         last = min(last, len(steps) - 1)
     return [index for index in range(last + 1) if index not in blocked]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from store.events import REWRITES, Event, Json
 from store.formats import DEFAULT
-from store.formats.parts import BOUND, BOUNDARY, SERVER, SYSTEM_ROLES, UNTIDY
+from store.formats.parts import BOUND, BOUNDARY, SERVER, SYSTEM_ROLES, UNTIDY, Format
 from store.view import steps
 from store.view.scan import Listed, Live, scan
 from store.view.steps import Step
@@ -48,6 +48,7 @@ class View:
         #: Work done on this view by the layers above. It is dropped when a message rewrites the prompt.
         self.renderings: dict[str, Any] = {}
         self._misplaced = False
+        self._hoisted = 0
         for event in (*live.kept, *live.tail):
             if event.data:
                 self._note(event)
@@ -80,6 +81,10 @@ class View:
 
     def setting(self, kind: str) -> Json:
         return self.settings[kind].data if kind in self.settings else {}
+
+    def rewritten_in(self, format: Format) -> int:
+        """The id of the latest event that changed the start of this format's prompt."""
+        return max(self.rewritten, self._hoisted) if format.SEPARATE_SYSTEM else self.rewritten
 
     def pinned(self) -> set[int]:
         return {
@@ -156,7 +161,8 @@ class View:
         if event.kind in ("interrupt", "continue"):
             steps.close(self.steps)
             # Nobody needs asking to go on if a message slipped in first.
-            if event.kind == "interrupt" or (self.last > event.data["after"] and self.steps[-1].role == "user"):
+            asked = bool(self.steps) and self.steps[-1].role == "user"
+            if event.kind == "interrupt" or (asked and self.last > event.data["after"]):
                 self.last = event.id
                 return False
         return event.message is not None
@@ -175,8 +181,12 @@ class View:
             self._rewrite(event)
         elif event.role in SYSTEM_ROLES:
             # Anthropic's prompt takes another format's system message into `system`, ahead of everything.
+            # The other formats leave it where it is, so their prompts merely grow.
             if event.format != DEFAULT:
-                self._rewrite(event)
+                self._hoisted = max(self._hoisted, event.id)
+                self.renderings.pop(DEFAULT, None)
+                if self.anchor is not None and self.steps[self.anchor].events[0].format == DEFAULT:
+                    self.anchor = None
         elif flags & BOUND and misplaced:
             # This thinking was written for another prefix, and none may be left out unless all before it is.
             self._rewrite(event)
