@@ -29,6 +29,8 @@ def main(arguments: "list[str]") -> int:  # quoted, so that an old Python gets a
     install(command)
     # As in an activated environment, so that tests find the `convstore` command.
     environment = {**os.environ, "PATH": os.pathsep.join([str(PROGRAMS), *os.get_exec_path()])}
+    # Packages are installed uncompiled, so without a bytecode cache every process would compile its imports anew.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     if command == "demo":
         return subprocess.call([PROGRAMS / "convstore", "demo", *rest], env=environment)
     return subprocess.call([PYTHON, "-m", "pytest", "-n", "auto", *rest], cwd=ROOT, env=environment)
