@@ -5,10 +5,13 @@ from collections.abc import Iterator
 
 from store.api.journal import Journal
 from store.db import chain, read
+from store.errors import InputError
 from store.events import Event
 from store.view.scan import live_ranges
 
 Pages = Iterator[list[Event]]
+#: Seconds between looks at a quiet conversation.
+POLL = 0.05
 
 
 def events(journal: Journal, after: int) -> Pages:
@@ -28,6 +31,12 @@ def history(journal: Journal, after: int) -> Pages:
 
 def follow(journal: Journal, after: int, timeout: float | None) -> Pages:
     """An empty page means that nothing is new. Ids are dense and commit in order, so polling misses nothing."""
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
+        raise InputError(f"timeout must be a number of seconds, not {timeout!r:.60}.")
+    return _poll(journal, after, timeout)
+
+
+def _poll(journal: Journal, after: int, timeout: float | None) -> Pages:
     epoch, heard = None, time.monotonic()
     while True:
         head = journal.head()
@@ -41,10 +50,6 @@ def follow(journal: Journal, after: int, timeout: float | None) -> Pages:
             return
         else:
             yield []
-
-
-#: Seconds between looks at a quiet conversation.
-POLL = 0.05
 
 
 def flatten(pages: Pages) -> Iterator[Event]:

@@ -69,6 +69,8 @@ class User:
         self, anchors: Mapping[str, str] | None = None, accept: Mapping[str, Collection[int]] | None = None
     ) -> dict[str, str]:
         """Verifies every conversation, and returns their anchors by id. The arguments are by id too."""
+        if not all(isinstance(given, Mapping | None) for given in (anchors, accept or None)):
+            raise InputError("anchors and accept are dicts by conversation id, like the one that verify returns.")
         anchors, accept, found = anchors or {}, accept or {}, {}
         for id in sorted({*anchors, *(info.id for info in self.conversations())}):
             try:
@@ -91,9 +93,7 @@ class User:
 
     def expire(self, older_than: timedelta | datetime, *, dry_run: bool = False) -> list[str]:
         """Deletes the conversations that have been idle for so long, or since that time, and returns their ids."""
-        if not isinstance(older_than, timedelta | datetime):
-            raise InputError("older_than must be a timedelta or a datetime.")
-        since = to_micros(datetime.now(UTC) - older_than if isinstance(older_than, timedelta) else older_than)
+        since = _cutoff(older_than)
         idle = [info.id for info in self.conversations() if to_micros(info.updated_at) < since]
         return idle if dry_run or not idle else self._destroy(catalog.delete, self._owner, None, since)[0]
 
@@ -119,6 +119,15 @@ class User:
     def restore(self, lines: Iterable[Any], *, conversation: str | None = None) -> dict[str, int]:
         """Stores one user's archive as this user's, and returns how many events each conversation gained."""
         return self._runtime.database.write(once(archive.restore), archive.parse(lines), self._owner, conversation)
+
+
+def _cutoff(older_than: timedelta | datetime) -> int:
+    if isinstance(older_than, datetime):
+        return to_micros(older_than)
+    # A slip of the sign would delete everything.
+    if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+        raise InputError("older_than must be a datetime, or a timedelta that is not negative.")
+    return to_micros(datetime.now(UTC)) - older_than // timedelta(microseconds=1)
 
 
 def once(work: Callable[..., T]) -> Callable[..., T]:

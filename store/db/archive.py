@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from store import formats, jsontext
-from store.db import chain, names, read, write
+from store.db import catalog, chain, names, read, write
 from store.db.chain import Row
 from store.db.link import Link
 from store.db.read import Head, Reader, Run
@@ -65,43 +65,52 @@ def export(run: Run, owners: Iterable[str], only: str | None = None) -> Iterator
     count = 0
     for owner in owners:
         written: dict[int, int] = {}
-        sql = f"SELECT name, created_at, updated_at, details, {read.HEAD} FROM {{conversations}} WHERE owner = $1"
-        found = (
-            run(Link.rows, f"{sql} AND name = $2", owner, only)
-            if only
-            else run(Link.rows, f"{sql} ORDER BY created_at, name", owner)
-        )
-        for name, created, updated, details, *columns in found:
-            head, (tenant, user) = Head(*columns), names.tenant_and_user(owner)
-            lineage = jsontext.loads(head.lineage or "[]")
-            about = (
-                head.format,
-                head.log,
-                lineage,
-                head.id,
-                head.hash.hex(),
-                head.policy,
-                created,
-                updated,
-                jsontext.loads(details),
-            )
-            yield _line(msgspec.structs.asdict(_Conversation(names.name(name), tenant, user, *about)))
-            reader = Reader(run, owner, name, head)
-            for log, first, last in head.segments():
-                for page in reader.pages(max(first, written.get(log, 0) + 1), last, chain.ALL):
-                    for row in page:
-                        fields = zip(Row._fields, row, strict=True)
-                        yield _line(
-                            {"log": log} | {k: v.hex() if k in _BINARY else v for k, v in fields if v is not None}
-                        )
-                written[log] = max(last, written.get(log, 0))
-            now = run(read.head, owner, name)
-            if now and Reader(run, owner, name, now).marks(["redaction"], head.id + 1):
+        for name, head, about in run(_conversations, owner, only):
+            if not only and run(read.head, owner, name) is None:  # deleted meanwhile
+                continue
+            yield _line(msgspec.structs.asdict(about))
+            yield from _events(Reader(run, owner, name, head), written)
+            if run(catalog.erased_since, owner, name, head):
                 raise ConflictError(
-                    f"conversation {names.name(name)!r} was redacted during the export. Export it again."
+                    f"conversation {names.name(name)!r} was redacted or deleted during the export. Export again."
                 )
             count += 1
     yield _line({"end": count})
+
+
+def _conversations(link: Link, owner: str, only: str | None) -> list[tuple[str, Head, _Conversation]]:
+    """All of one moment, so that forks agree about the events that they share."""
+    sql = f"SELECT name, created_at, updated_at, details, {read.HEAD} FROM {{conversations}} WHERE owner = $1"
+    rows = (
+        link.rows(f"{sql} AND name = $2", owner, only) if only else link.rows(f"{sql} ORDER BY created_at, name", owner)
+    )
+    found, (tenant, user) = [], names.tenant_and_user(owner)
+    for name, created, updated, details, *columns in rows:
+        head = Head(*columns)
+        place = (head.format, head.log, jsontext.loads(head.lineage or "[]"), head.id, head.hash.hex(), head.policy)
+        about = _Conversation(names.name(name), tenant, user, *place, created, updated, jsontext.loads(details))
+        found.append((name, head, about))
+    return found
+
+
+def _events(reader: Reader, written: dict[int, int]) -> Iterator[str]:
+    for log, first, last in reader.head.segments():
+        for page in reader.pages(max(first, written.get(log, 0) + 1), last, chain.ALL):
+            for row in page:
+                fields = zip(Row._fields, row, strict=True)
+                yield _line({"log": log} | {k: v.hex() if k in _BINARY else v for k, v in fields if v is not None})
+        written[log] = max(last, written.get(log, 0))
+
+
+def _check(row: Row) -> None:
+    """Anyone can compute a chain, so a sound one does not show that its events can be read."""
+    data = jsontext.loads(row.data or "{}")
+    if row.kind == "message":
+        formats.check(jsontext.loads(row.body or "null"), formats.named(row.format or ""), "the message")
+    if not isinstance(data, dict) or (row.tail_start_id or 0) > row.id:
+        raise InputError("this event is malformed.")
+    if row.kind == "rewind" and not (type(data.get("to")) is int and 0 <= data["to"] < row.id):
+        raise InputError("a rewind must lead to an earlier event.")
 
 
 class _Restoring:
@@ -110,7 +119,7 @@ class _Restoring:
     def __init__(self, link: Link, about: _Conversation, owner: str | None, rename: str | None) -> None:
         self.link, self.about, self.rename = link, about, rename
         self.owner = owner or names.owner(about.tenant, about.user)
-        self.name = names.key(rename or about.conversation, "conversation id")
+        self.name = names.key(about.conversation if rename is None else rename, "conversation id")
         link.lock(self.owner)
         lineage = (
             jsontext.dumps([(self._log(log), last) for log, last in about.lineage]).decode() if about.lineage else None
@@ -124,6 +133,11 @@ class _Restoring:
             raise ConflictError(
                 f"another conversation is called {names.name(self.name)!r}. Delete it, or import under a new id."
             )
+        if not self.existing and self._last(self.head.log):
+            sql = "SELECT name FROM {conversations} WHERE owner = $1 AND log = $2"
+            if other := link.value(sql, self.owner, self.head.log):
+                raise ConflictError(f"this conversation is here as {names.name(other)!r}. Import it under a new id.")
+        catalog.described(about.details.get("title"), about.details.get("metadata"))
         self.segments = {log: range(first, last + 1) for log, first, last in self.head.segments()}
         self.stored: dict[int, int] = {}
         self.pending: list[tuple[int, Row]] = []
@@ -135,6 +149,9 @@ class _Restoring:
             return log
         return 2**52 + int(sha256(jsontext.dumps([self.rename, log])).hexdigest()[:13], 16)
 
+    def _last(self, log: int) -> int:
+        return self.link.value("SELECT max(id) FROM {events} WHERE owner = $1 AND log = $2", self.owner, log) or 0
+
     def add(self, event: _Event) -> None:
         values = msgspec.structs.asdict(event)
         log = self._log(values.pop("log"))
@@ -143,13 +160,10 @@ class _Restoring:
         if row.id not in self.segments.get(log, ()) or "\0" in f"{row.data}{row.body}":
             raise InputError("this event is not part of the conversation above it.")
         if log not in self.stored:
-            self.stored[log] = (
-                self.link.value("SELECT max(id) FROM {events} WHERE owner = $1 AND log = $2", self.owner, log) or 0
-            )
+            self.stored[log] = self._last(log)
         # What the store has stays as it is, so that an old archive cannot undo a redaction.
         if row.id > self.stored[log]:
-            if row.kind == "message":
-                formats.check(jsontext.loads(row.body or "null"), formats.named(row.format or ""), "the message")
+            _check(row)
             self.pending.append((log, row))
             self.bytes += len(row.body or row.data or "") + 200
             if self.bytes > _BATCH_BYTES:
@@ -187,9 +201,13 @@ class _Restoring:
 
 def parse(lines: Iterable[Any]) -> Iterator[tuple[str, Any]]:
     """Takes lines of text, such as an open file's, or pairs of a place and a value that is parsed already."""
+    if isinstance(lines, str | bytes) or not isinstance(lines, Iterable):
+        raise InputError("give the archive's lines, such as an open file.")
     for number, line in enumerate(lines, 1):
         if isinstance(line, tuple):
             yield line
+        elif not isinstance(line, str | bytes):
+            raise InputError(f"line {number} of the archive is not text.")
         elif line.strip():
             try:
                 yield f"line {number}", jsontext.loads(line.removeprefix("\ufeff") if isinstance(line, str) else line)
@@ -226,7 +244,7 @@ def restore(link: Link, values: Iterable[tuple[str, Any]], owner: str | None, re
                 if current and rename:
                     raise InputError("the archive holds several conversations, so they cannot take one new id.")
                 current = _Restoring(link, about, owner, rename)
-        except (ValueError, msgspec.ValidationError) as error:
+        except (ValueError, RecursionError, msgspec.ValidationError) as error:
             raise InputError(f"{where}: {error}") from None
     if not ended:
         raise InputError(f"{where}: the archive ends early. Nothing was imported.")

@@ -1,7 +1,8 @@
 """Conversations as wholes: listing, describing, forking, deleting, and what they cost."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -51,8 +52,8 @@ def info(link: Link, owner: str, name: str) -> Info | None:
 
 def listing(link: Link, owner: str, limit: int | None, after: str | None) -> list[Info]:
     """Most recently active first."""
-    micros, _, name = (after or f"{2**62}:").partition(":")
-    if not micros.removeprefix("-").isdecimal() or len(micros) > 19 or abs(int(micros)) > 2**62:
+    micros, _, name = str(f"{2**62}:" if after is None else after).partition(":")
+    if not re.fullmatch(r"-?\d{1,19}", micros) or abs(int(micros)) > 2**62 or not (name or after is None):
         raise InputError("after must be the cursor of a listed conversation.")
     sql = f"{_INFO} AND (updated_at < $2 OR (updated_at = $2 AND name > $3)) ORDER BY updated_at DESC, name LIMIT $4"
     name = name and names.key(names.name(name), "conversation id")
@@ -61,6 +62,24 @@ def listing(link: Link, owner: str, limit: int | None, after: str | None) -> lis
 
 def owners(link: Link) -> list[str]:
     return sorted(row[0] for row in link.rows("SELECT DISTINCT owner FROM {conversations}"))
+
+
+def starts(heads: dict[str, Head]) -> dict[int, int]:
+    """The first id in each log that these conversations read."""
+    return {log: first for head in heads.values() for log, first, _ in head.segments()}
+
+
+def erased_since(link: Link, owner: str, name: str, head: Head) -> bool:
+    """Whether events up to `head` may have changed or gone, as they do only by redaction or deletion."""
+    now = read.head(link, owner, name)
+    if now is None or now.epoch != head.epoch:
+        return True
+    return now.id > head.id and bool(Reader(read.within(link), owner, name, now).marks(["redaction"], head.id + 1))
+
+
+def logs(link: Link, owner: str) -> set[int]:
+    """Those that have events, whether or not a conversation reads them."""
+    return {log for (log,) in link.rows("SELECT DISTINCT log FROM {events} WHERE owner = $1", owner)}
 
 
 def details(link: Link, owner: str, name: str) -> Json:
@@ -129,12 +148,13 @@ def delete(
         gone = {name: head for name in doomed if (head := read.head(link, owner, name, True))}
     for name in gone:
         link.run("DELETE FROM {conversations} WHERE owner = $1 AND name = $2", owner, name)
-    logs = {log for head in gone.values() for log, _, _ in head.segments()}
+    # An erasure also takes events whose conversation was removed by hand.
+    unwanted = logs(link, owner) if doomed is None else set(starts(gone))
     survivors = read.heads(link, owner)
     needed = {log: last for log, (_, last) in read.holders(survivors).items()}
     count = 0
     link.permit(owner, True)
-    for log in logs - {head.log for head in survivors.values()}:
+    for log in unwanted - {head.log for head in survivors.values()}:
         count += link.run(
             "DELETE FROM {events} WHERE owner = $1 AND log = $2 AND id > $3", owner, log, needed.get(log, 0)
         )
@@ -162,7 +182,7 @@ class Usage:
 
 def usage(run: read.Run, owners: Sequence[str], by: Sequence[str]) -> list[Usage]:
     groups = ("tenant", "user", "conversation", "model", "day")
-    by = [by] if isinstance(by, str) else by
+    by = list(by) if isinstance(by, Iterable) and not isinstance(by, str) else [by]
     if unknown := [name for name in by if name not in groups]:
         raise InputError(f"usage cannot be grouped by {unknown[0]!r}. Choose among {', '.join(groups)}.")
     sql = """SELECT created_at, data FROM {events} WHERE owner = $1 AND log = $2 AND id BETWEEN $3 AND $4
@@ -176,5 +196,6 @@ def usage(run: read.Run, owners: Sequence[str], by: Sequence[str]) -> list[Usage
                     if (data := jsontext.loads(text)).get("usage"):
                         values = (*whose, data.get("model"), to_datetime(micros).date().isoformat())
                         key = tuple(value if group in by else None for group, value in zip(groups, values, strict=True))
-                        totals[key].update(data["usage"], calls=1)
+                        # An import's rewind takes back the usage of the unfinished reply that it replaces.
+                        totals[key].update(data["usage"], calls=-1 if "to" in data else 1)
     return [Usage(*key, **totals[key]) for key in sorted(totals, key=lambda key: [value or "" for value in key])]

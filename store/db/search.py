@@ -1,28 +1,29 @@
 """Finds text in a user's raw history.
 
-The index is a Bloom filter of 4-byte sequences for each block of events. It needs no extension, holds no text, treats
-Chinese and identifiers like any other bytes, and is caught up by searches, never by appends.
+The index is a Bloom filter for each block of events. A block only ever rules its own events out, and events in no
+block are read, so the result is a plain scan's whatever state the index is in. Searches catch it up, never appends.
 """
 
-import re
+import contextlib
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from store import formats, jsontext
-from store.db import chain, names, read
+from store.db import bloom, catalog, chain, names, read
 from store.db.database import Database
 from store.db.link import Link
-from store.db.read import Head, Reader
+from store.db.read import Head
 from store.errors import DatabaseError, InputError
 from store.events import Event
 
-_BLOCK = 48_000
-#: A filter fits on one Postgres page.
-_MOST_BYTES = 6_000
-_PROBES = 32
+#: Reading this many events is quicker than a write to the index.
+_UNINDEXED = 100
+_BLOCKS_PER_WRITE = 200
 _SNIPPET = 80
 
 
@@ -35,10 +36,45 @@ class Hit:
     snippet: str
 
 
-class Block(NamedTuple):
+class Span(NamedTuple):
     log: int
     first: int
     last: int
+
+
+def search(
+    database: Database,
+    owner: str,
+    heads: dict[str, Head],
+    text: str,
+    limit: int | None,
+    live: Sequence[range] | None = None,
+) -> list[Hit]:
+    """Newest first within a conversation; conversations in the order of `heads`. `live` restricts the ids."""
+    if not isinstance(text, str) or not text.strip():
+        raise InputError("give some text to search for.")
+    limit, needle = checked_limit(limit), text.casefold()
+    holders, rank = read.holders(heads), {name: n for n, name in enumerate(heads)}
+    spans = _suspects(database, owner, heads, holders, bloom.probes(needle))
+    spans.sort(key=lambda span: (rank[holders[span.log][0]], -span.first))
+
+    def is_live(first: int, last: int) -> bool:
+        return live is None or any(max(first, ids.start) < min(last + 1, ids.stop) for ids in live)
+
+    def hits() -> Iterator[Hit]:
+        for log, first, last in spans:
+            for event in reversed(list(_events(database, owner, log, first, last)) if is_live(first, last) else []):
+                if needle in (words := searchable(event)).casefold() and is_live(event.id, event.id):
+                    name = names.name(holders[log][0])
+                    yield Hit(name, event.id, event.role, event.created_at, _snippet(words, needle))
+
+    return list(islice(hits(), limit))
+
+
+def checked_limit(limit: int | None) -> int | None:
+    if limit is not None and (type(limit) is not int or not 0 <= limit < 2**62):
+        raise InputError(f"limit must be a whole number, not {limit!r:.60}.")
+    return limit
 
 
 def searchable(event: Event) -> str:
@@ -57,159 +93,104 @@ def searchable(event: Event) -> str:
     return "\n".join(texts)
 
 
-def _grams(text: bytes) -> set[int]:
-    grams: set[int] = set()
-    for offset in range(4):
-        grams.update(memoryview(text)[offset : offset + max(0, len(text) - offset) // 4 * 4].cast("I"))
-    return grams
+def _snippet(words: str, needle: str) -> str:
+    folded = words.casefold()
+    start = folded.index(needle)
+    end = start + len(needle)
+    if len(folded) != len(words):  # as when ß became ss
+        offsets = list(accumulate(map(len, map(str.casefold, words[:end])), initial=0))
+        start, end = bisect_left(offsets, start), bisect_left(offsets, end)
+    start, end = max(0, start - _SNIPPET), end + _SNIPPET
+    return "…" * (start > 0) + words[start:end] + "…" * (end < len(words))
 
 
-def _positions(grams: set[int]) -> list[int]:
-    return [gram * 0x9E3779B1 >> 24 & 0x7FFFFFFF for gram in grams]
+def _events(database: Database, owner: str, log: int, first: int, last: int) -> Iterator[Event]:
+    for page in read.paged(lambda a, b: database.read(read.select, owner, [(log, a, b)], chain.READ), first, last):
+        yield from chain.events(page)
 
 
-def _folded(text: str) -> bytes:
-    return text.casefold().encode(errors="surrogatepass")
-
-
-def _filter(texts: list[bytes]) -> bytes:
-    # Logs repeat whole lines a great deal, and a query's lines are probed one by one.
-    positions = _positions(_grams(b"\n".join({line for text in texts for line in text.split(b"\n")})))
-    size = 8 * min(_MOST_BYTES, 8 + len(positions))
-    digits = bytearray(b"0") * size
-    for position in positions:
-        digits[position % size] = 49
-    return int(digits[::-1], 2).to_bytes(size // 8, "little")
-
-
-def _catch_up(database: Database, reader: Reader, log: int, first: int, last: int) -> None:
-    blocks, texts, size = [], [], 0
-    for page in read.paged(
-        lambda a, b: database.read(read.select, reader.owner, [(log, a, b)], chain.READ), first, last
-    ):
-        for event in chain.events(page):
-            texts.append(_folded(searchable(event)))
-            size += len(texts[-1]) + 50
-            if size >= _BLOCK or event.id == last:
-                blocks.append((first, event.id, _filter(texts)))
-                first, texts, size = event.id + 1, [], 0
-        if blocks:
-            database.write(_save, reader, log, blocks)
-            blocks = []
-
-
-def _save(link: Link, reader: Reader, log: int, blocks: list[tuple[int, int, bytes]]) -> None:
-    owner = reader.owner
-    link.lock(owner)
-    now = read.head(link, owner, reader.name)
-    if (
-        not now
-        or now.epoch != reader.head.epoch
-        or Reader(read.within(link), owner, reader.name, now).marks(["redaction"], reader.head.id + 1)
-    ):
-        raise DatabaseError("the text was erased while it was being indexed.")
-    link.run("DELETE FROM {search} WHERE owner = $1 AND log = $2 AND last_id >= $3", owner, log, blocks[0][0])
-    # Whatever another searcher did meanwhile, the blocks of a log must cover it without a gap.
-    covered = link.value(
-        "SELECT last_id FROM {search} WHERE owner = $1 AND log = $2 ORDER BY first_id DESC LIMIT 1", owner, log
-    )
-    if blocks[0][0] > 1 and covered != blocks[0][0] - 1 and (covered or not _starts(now, log, blocks[0][0])):
-        raise DatabaseError("the index changed meanwhile.")
-    for block in blocks:
-        link.run("INSERT INTO {search} VALUES ($1, $2, $3, $4, $5)", owner, log, *block)
-
-
-def _starts(head: Head, log: int, id: int) -> bool:
-    return any(segment[:2] == (log, id) for segment in head.segments())
-
-
-def _candidates(link: Link, owner: str, positions: list[int], log: int | None) -> list[Block]:
-    condition, parameter = link.has_bits(positions) if positions else ("$2 = 0", 0)
-    sql = f"SELECT log, first_id, last_id FROM {{search}} WHERE owner = $1 AND log BETWEEN $3 AND $4 AND {condition}"
-    return [Block(*row) for row in link.rows(sql, owner, parameter, log or 0, log or 2**62)]
-
-
-def _blocks(database: Database, owner: str, heads: dict[str, Head], needle: bytes) -> list[Block]:
-    """The blocks that may hold the needle. What could not be indexed, as on a read-only database, is among them."""
-    sql = "SELECT log, max(first_id), max(last_id) FROM {search} WHERE owner = $1 GROUP BY log"
-    holders = read.holders(heads)
-    starts = {log: first for head in heads.values() for log, first, _ in head.segments()}
-    indexed = {log: (first, last) for log, first, last in database.read(Link.rows, sql, owner)}
-    for log, (name, last) in holders.items():
-        first, done = indexed.get(log, (starts[log], 0))
-        if done < last:
-            try:  # the last block is made again, so that frequent searches leave no trail of small ones
-                _catch_up(database, Reader(database.read, owner, name, heads[name]), log, first, last)
-            except DatabaseError:
-                break
-    grams = {gram for line in needle.split(b"\n") for gram in _grams(line)}
-    only = next(iter(holders)) if len(holders) == 1 else None
-    return [
-        b
-        for b in database.read(_snapshot, owner, sorted(_positions(grams))[:_PROBES], only, holders, starts)
-        if b.log in holders
+def _suspects(
+    database: Database, owner: str, heads: dict[str, Head], holders: dict[int, tuple[str, int]], probes: list[int]
+) -> list[Span]:
+    """The spans that the index cannot rule out."""
+    whole = [Span(log, first, holders[log][1]) for log, first in catalog.starts(heads).items()]
+    matches, gaps, stale = _consult(database, owner, whole, probes)
+    if sum(last - first + 1 for _, first, last in gaps) > _UNINDEXED:
+        # A database that is read-only or full can still be searched.
+        with contextlib.suppress(DatabaseError):
+            built = _build(database, owner, stale)
+            while blocks := list(islice(built, _BLOCKS_PER_WRITE)):
+                seen = {(name := holders[span.log][0]): heads[name] for span, _ in blocks}
+                database.write(_save, owner, seen, blocks)
+        matches, gaps, _ = _consult(database, owner, whole, probes)
+    step = _UNINDEXED
+    return matches + [
+        Span(log, n, min(n + step - 1, last)) for log, first, last in gaps for n in range(first, last + 1, step)
     ]
 
 
-def _snapshot(
-    link: Link,
-    owner: str,
-    positions: list[int],
-    log: int | None,
-    holders: dict[int, tuple[str, int]],
-    starts: dict[int, int],
-) -> list[Block]:
-    """The index may shrink or grow between two statements, so only what it covers both before and after is trusted."""
-    sql = "SELECT log, max(last_id) FROM {search} WHERE owner = $1 GROUP BY log"
-    before = dict(link.rows(sql, owner))
-    found = _candidates(link, owner, positions, log)
-    after = dict(link.rows(sql, owner))
-    covered = {log: min(before.get(log, 0), after.get(log, 0), last) for log, (_, last) in holders.items()}
-    blocks = [Block(log, first, min(last, covered[log])) for log, first, last in found if first <= covered.get(log, 0)]
-    for each, (_, last) in holders.items():
-        blocks += [
-            Block(each, n, min(n + 99, last)) for n in range(max(covered[each] + 1, starts[each]), last + 1, 100)
-        ]
-    return blocks
+def _consult(
+    database: Database, owner: str, whole: list[Span], probes: list[int]
+) -> tuple[list[Span], list[Span], list[Span]]:
+    """The blocks that may match; the gaps in the index; and each gap with the block before it.
+
+    That block is made again with the gap, so that frequent searches leave no trail of small ones.
+    """
+    blocks = defaultdict(list)
+    # Several logs of one conversation are few, and a user's may be thousands.
+    for only in [span.log for span in whole] if len(whole) < 10 else [None]:
+        for row in database.read(_blocks, owner, only, probes):
+            blocks[row[0]].append(row)
+    matches, gaps, stale = [], [], []
+    for log, start, end in whole:
+        previous = start
+        for _, first, last, matching in (*sorted(blocks[log]), (log, end + 1, end + 1, False)):
+            if start < first:
+                gaps.append(Span(log, start, min(first - 1, end)))
+                stale.append(gaps[-1]._replace(first=previous))
+            if first > end:
+                break
+            if matching:
+                matches.append(Span(log, first, min(last, end)))
+            if last >= end:
+                break
+            previous, start = first, last + 1
+    return matches, gaps, stale
 
 
-def checked_limit(limit: int | None) -> int | None:
-    if limit is not None and (type(limit) is not int or not 0 <= limit < 2**62):
-        raise InputError(f"limit must be a whole number, not {limit!r:.60}.")
-    return limit
+def _blocks(link: Link, owner: str, log: int | None, probes: list[int]) -> list[tuple[int, int, int, bool]]:
+    """One statement, so that which blocks there are and which match are of the same moment."""
+    matching, parameter = link.has_bits(probes)
+    sql = f"SELECT log, first_id, last_id, {matching} FROM {{search}} WHERE owner = $1"
+    return link.rows(sql, owner, parameter) if log is None else link.rows(f"{sql} AND log = $3", owner, parameter, log)
 
 
-def search(
-    database: Database,
-    owner: str,
-    heads: dict[str, Head],
-    text: str,
-    limit: int | None,
-    live: Sequence[range] | None = None,
-) -> list[Hit]:
-    """Newest first within a conversation; conversations in the order of `heads`. `live` restricts the ids."""
-    if not isinstance(text, str) or not text.strip():
-        raise InputError("give some text to search for.")
-    holders, rank = read.holders(heads), {name: n for n, name in enumerate(heads)}
-    blocks = _blocks(database, owner, heads, _folded(text))
-    blocks.sort(key=lambda block: (rank[holders[block.log][0]], -block.first))
-    needle = text.casefold()
-
-    def hits() -> Iterator[Hit]:
-        for block in blocks:
-            for event in reversed(chain.events(database.read(read.select, owner, [block], chain.READ))):
-                if needle in (words := searchable(event)).casefold() and (
-                    live is None or any(event.id in ids for ids in live)
-                ):
-                    yield Hit(
-                        names.name(holders[block.log][0]), event.id, event.role, event.created_at, _snippet(words, text)
-                    )
-
-    return list(islice(hits(), checked_limit(limit)))
+def _build(database: Database, owner: str, spans: list[Span]) -> Iterator[tuple[Span, bytes]]:
+    for log, first, last in spans:
+        block = bloom.Filter()
+        for event in _events(database, owner, log, first, last):
+            block.add(searchable(event).casefold())
+            if block.full or event.id == last:
+                yield Span(log, first, event.id), block.bits()
+                first, block = event.id + 1, bloom.Filter()
 
 
-def _snippet(words: str, text: str) -> str:
-    found = re.search(re.escape(text), words, re.IGNORECASE)
-    start, end = found.span() if found else (0, 0)
-    start, end = max(0, start - _SNIPPET), end + _SNIPPET
-    return "…" * (start > 0) + words[start:end] + "…" * (end < len(words))
+def _save(link: Link, owner: str, seen: dict[str, Head], blocks: list[tuple[Span, bytes]]) -> None:
+    """`seen` has the conversations that the blocks were read from. What was erased since must leave no trace."""
+    link.lock(owner)
+    if any(catalog.erased_since(link, owner, name, head) for name, head in seen.items()):
+        return
+    runs: list[Span] = []
+    for span, _ in blocks:
+        joined = runs and (runs[-1].log, runs[-1].last + 1) == span[:2]
+        runs.append(runs.pop()._replace(last=span.last) if joined else span)
+    for run in runs:
+        forget(link, owner, *run)
+    for span, bits in blocks:
+        link.run("INSERT INTO {search} VALUES ($1, $2, $3, $4, $5)", owner, *span, bits)
+
+
+def forget(link: Link, owner: str, log: int, first: int, last: int) -> None:
+    """Drops the blocks that cover any of these events."""
+    sql = "DELETE FROM {search} WHERE owner = $1 AND log = $2 AND last_id >= $3 AND first_id <= $4"
+    link.run(sql, owner, log, first, last)

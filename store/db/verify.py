@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from store import jsontext
-from store.db import chain, names, read
+from store.db import catalog, chain, names, read
 from store.db.chain import Row
 from store.db.link import Link
 from store.db.read import Reader, Run
@@ -15,6 +15,8 @@ def verify(run: Run, owner: str, name: str, anchor: str | None = None, accept: C
     """Returns the head, as an anchor for next time."""
     if anchor is not None and not (isinstance(anchor, str) and re.fullmatch(r"\d{1,18}:[0-9a-f]{64}", anchor)):
         raise InputError("an anchor is the string that an earlier verify returned, such as 42:9f86d0...")
+    if isinstance(accept, str) or not isinstance(accept, Collection):
+        raise InputError("accept is a list of the ids of redaction events.")
     while True:
         head = run(read.head, owner, name)
         if head is None:
@@ -27,8 +29,7 @@ def verify(run: Run, owner: str, name: str, anchor: str | None = None, accept: C
             return _verify(Reader(run, owner, name, head), anchor, accept)
         except IntegrityError:
             # A redaction that landed meanwhile has changed rows that only its own event, past our head, vouches for.
-            now = run(read.head, owner, name)
-            if now and not Reader(run, owner, name, now).marks(["redaction"], head.id + 1):
+            if not run(catalog.erased_since, owner, name, head):
                 raise
 
 
@@ -39,15 +40,21 @@ def _verify(reader: Reader, anchor: str | None, accept: Collection[int]) -> str:
         return IntegrityError(f"event {id} of conversation {names.name(reader.name)!r} {problem}.", id)
 
     anchored, anchored_hash = (int(anchor.split(":")[0]), anchor.split(":")[1]) if anchor else (None, None)
+    try:
+        head.segments()
+    except (ValueError, TypeError):
+        raise bad(1, "cannot be found: the record of where it is stored was changed") from None
     vouched, redactions = _vouchers(reader)
     previous, expected = chain.GENESIS, 1
     for page in read.paged(
         lambda a, b: reader.run(read.select, reader.owner, head.segments(a, b), chain.ALL), 1, head.id
     ):
+        if not page:
+            break
         for row in map(Row._make, page):
             if row.id != expected:
                 raise bad(expected, "is missing")
-            if not chain.follows(previous, row):
+            if not (_well_formed(row) and chain.follows(previous, row)):
                 raise bad(row.id, "does not match its hash: it was changed, inserted or moved")
             if (row.digest or row.id in vouched) and vouched.get(row.id) != chain.content_digest(row).hex():
                 raise bad(row.id, "differs from what any redaction vouches for")
@@ -58,12 +65,24 @@ def _verify(reader: Reader, anchor: str | None, accept: Collection[int]) -> str:
         raise bad(expected, "is missing: the log was cut short")
     if previous != head.hash:
         raise bad(head.id, "is not the head that the conversation records")
-    if stray := reader.run(_stray, reader):
+    if (stray := reader.run(_stray, reader)) is not None:
         raise bad(stray, "lies outside the conversation's chain: it was inserted, or the head was moved back")
     for id in redactions:
         if anchored is not None and id > anchored and id not in accept:
             raise bad(id, f"is a redaction made since the anchor. If it is yours, pass accept=[{id}]")
     return f"{head.id}:{head.hash.hex()}"
+
+
+def _well_formed(row: Row) -> bool:
+    """The hash cannot tell text moved into the salt, an empty value from none, or a blob from its base64."""
+    _, kind, role, format, _, _, salt, _, digest, _, data, body = row
+    return (
+        type(salt) is bytes
+        and len(salt) == chain.SALT
+        and bytes not in map(type, (kind, role, format, data, body))
+        and "" not in (data, body)
+        and (digest is None or (type(digest) is bytes and len(digest) == len(chain.GENESIS)))
+    )
 
 
 def _vouchers(reader: Reader) -> tuple[dict[int, str], list[int]]:
@@ -86,15 +105,14 @@ def _stray(link: Link, reader: Reader) -> int | None:
         WHERE e.owner = $1 AND e.log = $2 AND c.name = $3 AND """
     place = (reader.owner, reader.head.log, reader.name)
     before: int | None = link.value(sql + "e.id < $4", *place, first)
-    return before or link.value(sql + "e.id > $4 AND e.id > c.head", *place, reader.head.id)
+    return link.value(sql + "e.id > $4 AND e.id > c.head", *place, reader.head.id) if before is None else before
 
 
 def orphans(link: Link, owner: str) -> None:
     """Events that no conversation reads mean that a conversation's row was removed behind our back."""
-    sql = "SELECT DISTINCT log FROM {events} WHERE owner = $1"
-    logs = {log for (log,) in link.rows(sql, owner)} - set(read.holders(read.heads(link, owner)))
+    logs = catalog.logs(link, owner) - set(read.holders(read.heads(link, owner)))
     # Looking again rules out a conversation that was deleted between the two reads.
-    if logs and logs & {log for (log,) in link.rows(sql, owner)}:
+    if logs and logs & catalog.logs(link, owner):
         raise IntegrityError(f"user {names.tenant_and_user(owner)[1]!r} has events that belong to no conversation.")
 
 
