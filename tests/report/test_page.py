@@ -43,7 +43,7 @@ def test_each_change_shows_the_fate_of_every_message(visit, chat):
     seen = set()
     for n, change in enumerate(changes):
         page.locator("#changes button").nth(n).dispatch_event("click")
-        page.eval_on_selector_all(".more", "buttons => buttons.forEach(button => button.click())")
+        page.eval_on_selector_all(".more", "buttons => [...buttons, ...buttons].forEach(button => button.click())")
         fates, live = dict(rows(page, "history")), chat.filter_compacted(change.id)
         assert list(fates) == list(range(1, change.id + 1))
         assert {id for id, mark in fates.items() if mark not in OUT} == {event.id for event in live}

@@ -58,12 +58,11 @@ function makeChart(node, choose) {
   const tip = Object.assign(el("div", "tip"), { hidden: true });
   fill(node, picture, tip);
   const full = Math.max(1, events.length - 1);
-  let [first, span, chosen, fitted] = [1, full, 0, most("raw") <= 2 * nearTop];
+  let [first, span, chosen, fitted] = [1, full, 0, most("raw") <= 4 * nearTop];
   let x, y, width, height;
 
   function axes(top) {
-    const oneDay = Math.abs(eventOf(Math.min(first + span, events.length)).time - eventOf(first).time) < 864e5;
-    const style = oneDay ? { timeStyle: "short" } : { month: "short", day: "numeric" };
+    const style = clock(eventOf(first), eventOf(Math.min(first + span, events.length)));
     const label = (left, down, anchor, text) => svg("text", { x: left, y: down, "text-anchor": anchor }, text);
     let said;
     const time = (id) => (said === (said = when(eventOf(id).time, style)) ? "" : said);
@@ -104,6 +103,7 @@ function makeChart(node, choose) {
     const level = (key) => shown.map((stop, n) => (stop[key] ? `${shown[n - 1]?.[key] ? "L" : "M"}${points([stop], key)}` : "")).join("");
     const under = (key) => `M${x(shown[0].at)} ${y(0)}L${points(shown, key)}V${y(0)}z`;
     const marked = changes.filter(({ stop }) => stop.at >= first && stop.at <= first + span);
+    const crowded = node.classList.toggle("crowded", marked.length > width / 12);
     const plot = svg(
       "svg",
       { x: PAD.left, y: PAD.top, ...inner, viewBox: `${PAD.left} ${PAD.top} ${inner.width} ${inner.height}` },
@@ -119,7 +119,7 @@ function makeChart(node, choose) {
     fill(
       picture,
       axes(top),
-      marked.length < width / 12 && marked.map(({ kind, stop }) => path(`stem ${kind}`, `M${x(stop.at)} 18V${y(0)}`)),
+      !crowded && marked.map(({ kind, stop }) => path(`stem ${kind}`, `M${x(stop.at)} 18V${y(0)}`)),
       plot,
       marked.map(({ kind, stop }) => marker(kind, x(stop.at), 13)),
       notes(shown, top),
@@ -174,7 +174,7 @@ function makeChart(node, choose) {
   };
   drawLegend();
   draw();
-  new ResizeObserver(draw).observe(node);
+  new ResizeObserver(() => node.clientWidth !== width && draw()).observe(node);
 
   return {
     show(index) {

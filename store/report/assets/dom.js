@@ -41,12 +41,17 @@ function highlighted(text, pattern) {
 }
 
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
-const whole = (number) => Number(number).toLocaleString("en-US");
+const whole = new Intl.NumberFormat("en-US").format;
 const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const short = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const percent = (part, total) => `${Math.round((100 * part) / (total || 1))}%`;
 const sentence = (...pieces) => pieces.filter(Boolean).join(" \u00b7 ");
 
-function when(time, options = { dateStyle: "medium", timeStyle: "short" }) {
-  return time ? new Date(time).toLocaleString(undefined, options) : "";
-}
+const dated = (options) => new Intl.DateTimeFormat(undefined, options).format;
+const [HOUR, DAY, MOMENT] = [{ timeStyle: "short" }, { month: "short", day: "numeric" }, { dateStyle: "medium", timeStyle: "short" }].map(dated);
+
+/** How to tell apart the times of the events between these two. */
+const clock = (first, last) => (Math.abs(last.time - first.time) < 864e5 ? HOUR : DAY);
+
+// A damaged event may have no time, or one that no date can hold.
+const when = (time, format = MOMENT) => (time && new Date(time).getTime() ? format(time) : "");

@@ -13,10 +13,9 @@ function startTheme() {
 
 function describe(index) {
   const [stop, change] = [stops[index], changeAt.get(index)];
-  const time = when(eventOf(stop.at).time);
-  if (change) return [el("span", `tag ${change.kind}`, NAMES[change.kind]), " ", sentence(effect(change.event), shrinkage(change), change.event.trigger, time)];
+  if (change) return [el("span", `tag ${change.kind}`, NAMES[change.kind]), " ", sentence(effect(change.event), shrinkage(change), change.event.trigger)];
   const last = changes.findLast((each) => each.index < index);
-  return el("span", "quiet", sentence(time, last && `${plural(stop.at - last.stop.at, "event")} after the last ${NAMES[last.kind].toLowerCase()}`));
+  return el("span", "quiet", sentence(when(eventOf(stop.at).time), last && `${plural(stop.at - last.stop.at, "event")} after the last ${NAMES[last.kind].toLowerCase()}`));
 }
 
 function startSteps() {

@@ -71,7 +71,7 @@ function makeChanges(choose) {
   const entry = (change) => {
     const { kind, event, index } = change;
     const line = el("span", "line", el("b", "", NAMES[kind]), el("span", "quiet", `#${event.id}`), el("span", "", shrinkage(change)));
-    const detail = sentence(effect(event), when(event.time, { timeStyle: "short" }));
+    const detail = sentence(effect(event), when(event.time, clock(events[0], events.at(-1))));
     return button(`change ${kind}`, () => choose(index), line, el("span", "quiet", detail), el("span", "quiet", price(change)));
   };
   const entries = changes.map(entry);

@@ -1,6 +1,6 @@
 // The history beside the prompt. A list lays out only the rows near where it is being read.
 
-const PAGE = 60;
+const PAGE = 40;
 
 /** Shows `items` with the one at `focus` in sight, and returns its row. */
 function showList(node, items, focus, makeRow, nothing) {
@@ -32,7 +32,7 @@ function showList(node, items, focus, makeRow, nothing) {
   };
   relabel();
   fill(node, earlier, rows, later);
-  node.scrollTop = target.offsetTop - Math.min(node.clientHeight / 4, 130);
+  node.scrollTop = target.offsetTop - Math.min(node.clientHeight / 3, 130);
   return target;
 }
 
