@@ -158,7 +158,7 @@ class Secret:
         if key == "required":
             return self._key(value)
         if key in _NAMES:
-            return value if (name := self.whole(value, self._name)) == value else name[:_LONGEST_NAME] or self._name
+            return self.whole(value, self._name)[: _LONGEST_NAME if len(value) <= _LONGEST_NAME else None]
         if key == "arguments" and (arguments := jsontext.parsed(value)) is not None:
             cleaned = self.free(arguments, replace)
             value = value if cleaned == arguments else jsontext.dumps(cleaned).decode()

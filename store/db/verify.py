@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 from store import jsontext
 from store.db import catalog, chain, names, read
 from store.db.chain import Row
 from store.db.link import Link
 from store.db.read import Reader, Run
-from store.errors import InputError, IntegrityError
+from store.errors import DatabaseError, InputError, IntegrityError
 
 
 def verify(run: Run, owner: str, name: str, anchor: str | None = None, accept: Collection[int] = ()) -> str:
@@ -39,6 +40,17 @@ def _verify(reader: Reader, anchor: str | None, accept: Collection[int]) -> str:
     def bad(id: int, problem: str) -> IntegrityError:
         return IntegrityError(f"event {id} of conversation {names.name(reader.name)!r} {problem}.", id)
 
+    def fetch(first: int, last: int) -> list[Any]:
+        try:
+            return list(reader.run(read.select, reader.owner, head.segments(first, last), chain.ALL))
+        except DatabaseError as error:
+            # SQLite lets a text column hold any bytes, and its driver then refuses the whole page.
+            if "decode to UTF-8" not in str(error):
+                raise
+            if first == last:
+                raise bad(first, "is not text: it was changed or damaged") from None
+        return [row for id in range(first, last + 1) for row in fetch(id, id)]
+
     anchored, anchored_hash = (int(anchor.split(":")[0]), anchor.split(":")[1]) if anchor else (None, None)
     try:
         head.segments()
@@ -46,9 +58,7 @@ def _verify(reader: Reader, anchor: str | None, accept: Collection[int]) -> str:
         raise bad(1, "cannot be found: the record of where it is stored was changed") from None
     vouched, redactions = _vouchers(reader)
     previous, expected = chain.GENESIS, 1
-    for page in read.paged(
-        lambda a, b: reader.run(read.select, reader.owner, head.segments(a, b), chain.ALL), 1, head.id
-    ):
+    for page in read.paged(fetch, 1, head.id):
         if not page:
             break
         for row in map(Row._make, page):

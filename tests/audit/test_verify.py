@@ -65,7 +65,7 @@ def test_an_edit_of_any_column_is_named(url, db, alice, chat):
         assert (chat.verify(anchor), row(url, 3).hash) == (anchor, hash)
 
 
-def test_edits_that_leave_the_hashed_bytes_the_same_are_named(url, chat):
+def test_edits_of_a_values_type_or_bounds_are_named(url, chat):
     chat.append(user("A standing rule"), pin=True)
     pinned = row(url, 7)
     sql(url, UPDATE.format("salt = ?, data = NULL", 7), pinned.salt + pinned.data.encode())
@@ -77,6 +77,8 @@ def test_edits_that_leave_the_hashed_bytes_the_same_are_named(url, chat):
     if file_of(url):
         sql(url, UPDATE.format("role = ?", 3), b"\xba\xc7\xab")  # "user" in base64
         assert first_bad(chat.verify) == 3
+        sql(url, UPDATE.format("body = CAST(x'ff' AS TEXT)", 2))
+        assert first_bad(chat.verify) == 2
 
 
 @pytest.mark.parametrize("id", [1, 4, 6])
