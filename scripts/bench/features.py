@@ -65,8 +65,11 @@ def _features(url: str, size: int) -> dict[str, Callable[[], Any]]:
 async def run(kind: str) -> None:
     with databases(kind) as fresh:
         urls = [fresh() for _ in SIZES]
-        small, large = [await medians(_features(url, size), 3, 1) for url, size in zip(urls, SIZES, strict=True)]
-        rows = [[name, ms(small[name]), ms(large[name]), f"{large[name] / small[name]:.1f}x"] for name in small]
+        small, large = (_features(url, size) for url, size in zip(urls, SIZES, strict=True))
+        rows = []
+        for name in small:
+            usual, tenfold = (await medians({"usual": small[name], "tenfold": large[name]}, 5, 1)).values()
+            rows.append([name, ms(usual), ms(tenfold), f"{tenfold / usual:.1f}x"])
         table(kind, ["Feature", *(f"{size:,} messages" for size in SIZES), "Growth"], rows)
 
         command = str(Path(sys.executable).with_name("convstore"))

@@ -6,7 +6,7 @@ from store import InputError, Policy, recall
 from tests.builders import FORMATS, calls, messages, prose, reply, result, text, tool_step, user
 from tests.shared import problems
 
-SMALL = Policy(context_window=8_000, tail_turns=1, prune_protect=0, prune_minimum=0)
+SMALL = Policy(context_window=8_000, tail_turns=1, tail_tokens=2_000, prune_protect=0, prune_minimum=0)
 
 
 @pytest.mark.parametrize("format", FORMATS)
