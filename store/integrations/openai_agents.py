@@ -94,7 +94,9 @@ class StoreSession:
 
     def _run(self, wrapper: Wrapper, *, fresh: bool = False) -> Run:
         current = _current.get()
-        if fresh or not current or current.session is not self or not current.run.is_for(wrapper):
+        if current and current.run.wrapper and not wrapper:
+            return Run(None)  # the application's own call, which is no part of the run
+        if fresh or not current or current.session is not self or current.run.wrapper is not wrapper:
             _current.set(current := _Current(self, Run(wrapper)))
         return current.run
 

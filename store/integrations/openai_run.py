@@ -10,6 +10,7 @@ from agents.run_internal.turn_preparation import get_handoffs
 from store import Conversation, Prompt
 from store.api.exchange import Exchange
 from store.events import Json
+from store.formats.openai_responses import role
 from store.integrations.openai_items import FORMAT
 from store.integrations.setup import Setup
 
@@ -17,15 +18,21 @@ from store.integrations.setup import Setup
 _RECORDED_TOOLS = ("function", "custom", "namespace")
 
 
+def _identity(item: Any) -> list[Any]:
+    """What the SDK leaves alone between saving an item and sending it."""
+    return [item.get(key) for key in ("type", "call_id", "content")]
+
+
 class Run:
     def __init__(self, wrapper: RunContextWrapper[Any] | None) -> None:
-        self._wrapper = wrapper
+        self.wrapper = wrapper
         self._setup = Setup(FORMAT)
         #: How many items the session gave at the start, and the last of them. A resumed run reads none.
         self._history: tuple[int, list[Any]] | None = None
         #: The SDK's own input at the latest of our calls, and how many items it has saved since.
         self._input: list[Any] | None = None
         self._saved = 0
+        self._newest: Any = None
         self._narrowed = False
         self._agent: Agent[Any] | None = None
         self._tools: Any = ...
@@ -37,9 +44,6 @@ class Run:
         self._prompt: Prompt | None = None
         self._usages = 0
 
-    def is_for(self, wrapper: RunContextWrapper[Any] | None) -> bool:
-        return wrapper is None or wrapper is self._wrapper
-
     def read(self, items: list[Any]) -> None:
         if self._history is None:
             self._history = (len(items), items[-1:])
@@ -48,7 +52,8 @@ class Run:
         """An agent used as a tool inherits the filter, and a handoff may hide history. Neither gets our view."""
         given, before = data.model_data.input, self._input
         if before is None:
-            return True
+            # A resumed run may call a tool before it calls its own model.
+            return not self._saved or any(_identity(item) == _identity(self._newest) for item in given[-1:])
         if data.agent is self._agent and not self._narrowed:
             return given[:1] == before[:1]
         extends = self._saved > 0 and len(given) >= len(before) + self._saved and given[: len(before)] == before
@@ -58,7 +63,7 @@ class Run:
         return extends
 
     async def describe(self, data: CallModelData[Any], model: Any) -> None:
-        agent, wrapper = data.agent, self._wrapper
+        agent, wrapper = data.agent, self.wrapper
         # Listing an MCP server's tools is a request, which is not worth making twice a step.
         if wrapper and not (agent is self._agent and agent.mcp_servers):
             handoffs = await get_handoffs(agent, wrapper)
@@ -99,24 +104,23 @@ class Run:
     def save(self, chat: Conversation, items: list[Any]) -> None:
         if not items:
             return
-        if self._request and self._prompt:
+        if self._prompt and role(items[0]) == "assistant":
             reply = {"output": items, "model": self._model if type(self._model) is str else None}
-            events = chat.append(reply | self._usage(), format=FORMAT, prompt=self._prompt)
-            if events[0].role == "assistant":
-                self._request = self._prompt = None
+            chat.append(reply | self._usage(), format=FORMAT, prompt=self._prompt)
+            self._request = self._prompt = None
         else:
             if self._narrowed:
                 # Otherwise the store would take this for the reply to the last prompt that it made.
                 chat._journal.slot().prepared = None
             chat.append(items, format=FORMAT)
-            if self._request:
+            if self._request and not self._prompt:
                 self._prepare(chat, self._request)
                 return
-        self._saved += len(items)
+        self._saved, self._newest = self._saved + len(items), items[-1]
 
     def _usage(self) -> Json:
         """Agents used as tools add to the same list, but only after the reply that called them."""
-        entries = self._wrapper.usage.request_usage_entries[self._usages :] if self._wrapper else []
+        entries = self.wrapper.usage.request_usage_entries[self._usages :] if self.wrapper else []
         for entry in entries:
             if entry.input_tokens:
                 counts = {"input_tokens": entry.input_tokens, "output_tokens": entry.output_tokens}

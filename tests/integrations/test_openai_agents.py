@@ -156,10 +156,6 @@ def test_concurrent_users_share_an_agent_and_nothing_else(url, db):
 
 @streamed_or_not
 def test_a_run_resumed_after_an_approval_gets_the_view(sqlite_url, chat, stream):
-    @function_tool(needs_approval=True)
-    async def write(path: str) -> str:
-        return "written"
-
     async def start(db, agent, given):
         session = StoreSession(db.user("alice").conversation("c"))
         if not stream:
@@ -171,15 +167,17 @@ def test_a_run_resumed_after_an_approval_gets_the_view(sqlite_url, chat, stream)
 
     async def scenario(provider):
         async with AsyncStore(sqlite_url) as db, provider.async_openai() as client:
-            agent = auditor(model_of(client)).clone(tools=[read, write])
+            helper = auditor(model_of(client))
+            agent = helper.clone(name="manager", tools=[read, helper.as_tool("ask", "Asks.", needs_approval=True)])
             state = await RunState.from_string(agent, (await start(db, agent, TASK)).to_state().to_string())
             state.approve(state.get_interruptions()[0])
             await start(db, agent, state)
 
-    replies = [Reply(calls=[Call(name, {"path": "a"})]) for name in ("write", "read")]
+    replies = Reply(calls=[Call("ask", {"input": "Help"})]), Reply("Inner."), Reply(calls=[Call("read", {"path": "a"})])
     with scripted(*replies, Reply("Done.")) as provider:
         asyncio.run(scenario(provider))
     assert_stored_once(chat, 6)
+    assert provider.requests.pop(1)["input"] == [{"role": "user", "content": "Help"}]
     assert_replays(chat, provider.requests, *KEYS)
     assert "interrupt" not in loops.kinds(chat)
 
