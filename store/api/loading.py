@@ -68,7 +68,7 @@ class Target:
                 if "source" in data:
                     self._forget_from(data["source"] - self.base)
                     self.ids.append(id)
-                    self.prints.append(_print(kind, body and body.encode()))
+                    self.prints.append(_print(kind, body and body.encode(), data))
                     self.flags.append(
                         _REDACTED * bool(digest or "redacted" in data) | _UNFINISHED * ("unfinished" in data)
                     )
@@ -82,7 +82,8 @@ class Target:
         self.position += 1
         kind, n = type(record).__name__.lower(), self.position - 1
         message = self._message(record) if isinstance(record, records.Message) else None
-        fingerprint = _print(message.kind, message.body) if message else _print(kind, None)
+        early = self._mark(record) if isinstance(record, records.Config) else message
+        fingerprint = _print(early.kind, early.body, early.data) if early else _print(kind, None, {})
         if n < len(self.ids):
             if self.prints[n] == fingerprint or self._stands(n, record):
                 self.result.known += 1
@@ -100,7 +101,7 @@ class Target:
                     None,
                     jsontext.dumps(stored.message),
                 )
-        draft = message or self._mark(record)
+        draft = message or early or self._mark(record)
         draft.data |= {"source": self.base + self.position} | ({"unfinished": True} if record.unfinished else {})
         self.ids.append(self._append(draft, record))
         self.prints.append(fingerprint)
@@ -200,7 +201,9 @@ class Target:
         return draft
 
 
-def _print(kind: str, body: bytes | None) -> int:
+def _print(kind: str, body: bytes | None, data: Json) -> int:
+    if kind == "config":
+        return hash(jsontext.dumps([data["system"], data["tools"]]))
     return hash(body if kind == "message" else kind)
 
 
