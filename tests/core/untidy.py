@@ -94,14 +94,14 @@ def _openai_responses(rng, id):
     ]
 
 
-_OWN = dict(zip(FORMATS, (_anthropic, _openai_chat, _openai_responses), strict=True))
+SHAPES = dict(zip(FORMATS, (_anthropic, _openai_chat, _openai_responses), strict=True))
 
 
 def batch(rng, format):
     """A few messages that tend to come together."""
     id = rng.choice(_IDS) if rng.random() < 0.5 else f"call_{rng.randrange(10**6)}"
     if rng.random() < 0.4:
-        return rng.choice(_OWN[format](rng, id))
+        return rng.choice(SHAPES[format](rng, id))
     other = rng.choice(_IDS)
     return rng.choice(
         [
