@@ -41,12 +41,6 @@ def run(url, server, kind="sync", text=TASK, policy=POLICY, **more):
         return tool_runner(db.user("alice").conversation("c", policy=policy), client, **given).until_done()
 
 
-@pytest.fixture
-def chat(sqlite_url):
-    with Store(sqlite_url) as db:
-        yield db.user("alice").conversation("c")
-
-
 @pytest.mark.parametrize(("url", "kind"), [("sqlite", "sync"), ("postgres", "async-stream")], indirect=["url"])
 def test_a_long_loop_keeps_its_task_and_a_new_process_continues(url, alice, kind):
     chat, ran = alice.conversation("c"), []

@@ -7,7 +7,7 @@ from agents import Agent, ModelSettings, OpenAIResponsesModel, RunConfig, Runner
 from agents.extensions.handoff_filters import remove_all_tools
 from agents.retry import ModelRetrySettings, RetryDecision
 
-from store import AsyncStore, Policy, Store
+from store import AsyncStore, Policy
 from store.integrations.openai_agents import StoreSession
 from tests.fake_provider import Call, Failure, FakeProvider, Reply, tool_loop
 from tests.integrations import loops
@@ -47,12 +47,6 @@ def run(url, server, text=TASK, stream=False, agent=auditor, policy=POLICY):
 
 def scripted(*replies):
     return FakeProvider(lambda request, n: replies[n])
-
-
-@pytest.fixture
-def chat(sqlite_url):
-    with Store(sqlite_url) as db:
-        yield db.user("alice").conversation("c")
 
 
 @pytest.mark.parametrize(("url", "stream"), [("sqlite", False), ("postgres", True)], indirect=["url"])
