@@ -50,7 +50,7 @@ def ls(scope: Scope, limit: int | None, after: str | None, as_json: bool) -> Non
 def log(scope: Scope, id: str, after: int, limit: int | None, full: bool, as_json: bool) -> None:
     """Print every event, compacted, pruned and rewound ones too."""
     chat = scope.chat(id)
-    _print(chat, itertools.islice(chat.events(after), limit), as_json, full)
+    _print(itertools.islice(chat.events(after), limit), len(str(chat.head())), as_json, full)
 
 
 @click.command()
@@ -61,22 +61,20 @@ def log(scope: Scope, id: str, after: int, limit: int | None, full: bool, as_jso
 @scoped()
 def follow(scope: Scope, id: str, after: int, timeout: float | None, as_json: bool) -> None:
     """Print the log, then each event as any process appends it."""
-    chat = scope.chat(id)
-    for event in chat.follow(after, timeout=timeout):
-        _print(None, [event], as_json, full=False)
+    for event in scope.chat(id).follow(after, timeout=timeout):
+        _print([event], 5, as_json, full=False)
 
 
-def _print(chat: "Conversation | None", events: Iterable["Event"], as_json: bool, full: bool) -> None:
+def _print(events: Iterable["Event"], digits: int, as_json: bool, full: bool) -> None:
     from store.cli import describe
 
     if as_json:
         return emit(event.to_dict() for event in events)
-    digits = len(str(chat.head())) if chat else 5
     for event in events:
         if full and event.message is not None:
             say(describe.heading(event, digits).rstrip(), bold=True)
             for text in "\n".join(map(describe.words, describe.parts(event))).split("\n"):
-                say(f"    {text.removesuffix(chr(13)).expandtabs(4)}")
+                say(("    " + text.expandtabs(4)).rstrip())
         else:
             start = describe.heading(event, digits)
             say(describe.beside(start, describe.effect(event)), **({} if event.kind == "message" else {"fg": "cyan"}))

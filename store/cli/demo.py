@@ -1,8 +1,6 @@
 """A first look: one long conversation stored, pruned, compacted, rebuilt and checked."""
 
 import itertools
-import shlex
-import tempfile
 from typing import TYPE_CHECKING
 
 import click
@@ -33,6 +31,9 @@ def demo(scope: Scope, settings: Settings, file: str | None, id: str) -> None:
     It needs no key and no server. The conversation is a scripted one, in a window of 16,000 tokens, or the longest in
     FILE, in one of 32,000.
     """
+    import shlex
+    import tempfile
+
     from store.cli import rehearsal
 
     policy, kept = (

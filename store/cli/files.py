@@ -3,10 +3,8 @@
 import io
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TextIO
 
 import click
@@ -60,20 +58,22 @@ def writing(path: str) -> Iterator[TextIO]:
         with _text(path) as file:
             yield file
     else:
-        yield from _replacing(Path(path).resolve())
+        yield from _replacing(os.path.realpath(path))
 
 
 def _text(target: str | int) -> TextIO:
     return open(target, "w", encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
-def _replacing(target: Path) -> Iterator[TextIO]:
-    if target.exists():
-        with target.open("rb") as old:
+def _replacing(target: str) -> Iterator[TextIO]:
+    import tempfile
+
+    if os.path.exists(target):
+        with open(target, "rb") as old:
             if old.read(16) == b"SQLite format 3\0":
                 raise InputError(f"{target} is a database, and will not be overwritten. Name the database with --db.")
     try:
-        descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=".convstore-")
+        descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(target), prefix=".convstore-")
     except OSError as error:
         raise InputError(f"cannot write {target}: {error.strerror}.") from None
     try:
@@ -82,5 +82,6 @@ def _replacing(target: Path) -> Iterator[TextIO]:
             file.flush()
             os.fsync(descriptor)
         os.replace(temporary, target)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
+    except BaseException:
+        os.unlink(temporary)
+        raise

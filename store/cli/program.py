@@ -1,6 +1,7 @@
 """The top of the command: its list of commands, and one line on stderr for whatever goes wrong."""
 
 import io
+import os
 import sys
 from typing import Any, NoReturn
 
@@ -36,6 +37,8 @@ class Program(click.Group):
         sys.stdout.flush()
 
     def main(self, *arguments: Any, **options: Any) -> NoReturn:
+        # Python has None for a stream that the caller closed.
+        sys.stdin, sys.stdout = sys.stdin or io.TextIOWrapper(io.BytesIO()), sys.stdout or open(os.devnull, "w")  # noqa: SIM115
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         status, options["standalone_mode"] = 1, False
@@ -50,7 +53,7 @@ class Program(click.Group):
         except (click.ClickException, StoreError) as error:
             complain(str(error))
         except OSError as error:
-            complain(f"{error.filename or 'input or output'}: {error.strerror or error}.")
+            complain(f"{error.filename or 'cannot read or write'}: {error.strerror or error}.")
             _drop_unwritable_output()
         except click.Abort:
             status = 130

@@ -85,8 +85,8 @@ def _outcome(chat: "Conversation", event: "Event | None", as_json: bool, nothing
 def simulate(settings: Settings, file: str, format: str | None, as_json: bool) -> None:
     """Try a policy on a transcript, storing nothing.
 
-    It prints the prompts' sizes, the prunes and compactions, the cost, and the names that a reply used when its prompt
-    no longer held them.
+    It prints the prompts' sizes, the prunes and compactions, the cost, and the names that a tool call used when its
+    prompt no longer held them.
     """
     from store.simulate import simulate
 
@@ -114,12 +114,12 @@ def _simulated(run: "Simulation") -> None:
         ("Over time", _sparkline(sizes)),
         ("Made room", ", ".join(cuts)),
         ("Did not fit", counted(run.overflows, "prompt")),
-        ("Cost", f"{run.cost:,.0f}{share}"),
-        ("Requests kept", f"{run.requests_kept:,} of {run.requests:,}"),
+        ("Cost", f"{run.cost:,.0f} input tokens as billed with caching{share}"),
+        ("Requests kept", f"{run.requests_kept:,} of {run.requests:,}, summed over the calls"),
         ("Names missed", f"{len(run.missed):,} of {run.names_needed:,}"),
-        *(("", f"call {step}: {name}") for step, name in run.missed[:_MISSES_SHOWN]),
+        *(("", f"call {step}: {name:.100}") for step, name in run.missed[:_MISSES_SHOWN]),
     ]
-    table(("", ""), rows, prose=True)
+    table(("", ""), rows)
 
 
 def _sparkline(sizes: list[int], columns: int = 60) -> str:

@@ -1,6 +1,5 @@
 """All output passes through here, where stored text is kept from acting on the terminal."""
 
-import json
 import re
 import shutil
 import sys
@@ -57,6 +56,8 @@ def complain(text: str) -> None:
 
 
 def json_line(value: Any, indent: int | None = None) -> str:
+    import json
+
     return json.dumps(value, ensure_ascii=False, indent=indent, default=datetime.isoformat) + "\n"
 
 
