@@ -227,4 +227,5 @@ class AsyncStore:
     usage = _awaited(Store.usage)
     verify = _awaited(Store.verify)
     restore = _awaited(Store.restore)
+    distribute = _awaited(Store.distribute)
     export = _lines

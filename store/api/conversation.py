@@ -12,7 +12,7 @@ from store.context import plan, prune
 from store.context.size import Sized
 from store.db import archive, catalog, names, read, search, verify, write
 from store.db.catalog import Info
-from store.db.link import scrub
+from store.db.link import checkpoint
 from store.db.read import Head
 from store.db.search import Hit
 from store.db.write import Guard, event_id
@@ -269,4 +269,4 @@ class Conversation:
         journal.runtime.database.write(catalog.delete, journal.owner, [journal.name])
         journal.runtime.cache.forget(journal.owner)
         self._prepared = None
-        journal.runtime.database.read(scrub)
+        journal.runtime.database.read(checkpoint)

@@ -82,3 +82,9 @@ class Store:
     def restore(self, lines: Iterable[Any]) -> dict[str, int]:
         """Stores an archive under the users that it names, and returns how many events each conversation gained."""
         return self._runtime.database.write(once(archive.restore), archive.parse(lines), None, None)
+
+    def distribute(self) -> list[str]:
+        """Shards the tables by owner on Citus, and returns those that were not sharded before."""
+        from store.db.distribute import distribute
+
+        return distribute(self._runtime.database)

@@ -78,7 +78,7 @@ class Link:
         """A condition that the `bits` column has all these bits, modulo its length; and its parameter, `$2`."""
         raise NotImplementedError
 
-    def scrub(self) -> None:
+    def scrub(self, rebuild: bool) -> None:
         """Removes from the files what a committed transaction erased, as far as a client can."""
 
 
@@ -87,4 +87,10 @@ def unusable(where: str, reason: object) -> DatabaseError:
 
 
 def scrub(link: Link) -> None:
-    link.scrub()
+    """Leaves no stale copy of an erased row, at a cost that grows with the whole database."""
+    link.scrub(True)
+
+
+def checkpoint(link: Link) -> None:
+    """Overwrites the erased rows themselves, and no more."""
+    link.scrub(False)

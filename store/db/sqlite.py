@@ -1,7 +1,9 @@
 """What is particular to SQLite."""
 
 import os
+import random
 import sqlite3
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import URL, Engine, NullPool, create_engine
 
 from store.db.link import Link, Trouble
+from store.errors import DatabaseError
 
 if TYPE_CHECKING:
     from store.db.database import Database
@@ -62,7 +65,7 @@ class Connected(Link):
         connection.create_function("convstore_has_bits", 2, _has_bits, deterministic=True)
         if database.owns_engine:
             self._set(_SETTINGS)
-            self.cursor.execute(f"PRAGMA mmap_size = {2**30}")
+            self.cursor.execute(f"PRAGMA mmap_size = {64 * 2**20}")  # what is mapped counts as our memory
 
     def _set(self, settings: dict[str, int]) -> None:
         for name, value in settings.items():
@@ -99,10 +102,28 @@ class Connected(Link):
 
         return "convstore_has_bits(bits, $2)", array.array("I", positions).tobytes()
 
-    def scrub(self) -> None:
-        if self.cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-            busy = sqlite3.OperationalError(
-                "the change is made, but a reader keeps the old text in the -wal file; run it again"
-            )
-            busy.sqlite_errorcode = sqlite3.SQLITE_BUSY
-            raise busy
+    def scrub(self, rebuild: bool) -> None:
+        # Each step is retried on its own: a second rebuild would only add to what the checkpoint has to move.
+        deadline = time.monotonic() + self.database.timeout
+        try:
+            if rebuild:
+                # Rebalancing leaves copies of rows in the unused part of pages, where secure_delete does not reach.
+                self._insist("VACUUM", deadline)
+            self._insist("PRAGMA wal_checkpoint(TRUNCATE)", max(deadline, time.monotonic() + self.database.timeout / 2))
+        except sqlite3.Error as error:
+            raise DatabaseError(
+                f"the change is made, but old text may remain in the files of {self.database.where}: {error}. "
+                "Run it again."
+            ) from None
+
+    def _insist(self, sql: str, deadline: float) -> None:
+        while True:
+            try:
+                if not any(busy for busy, *_ in self.cursor.execute(sql).fetchall()):
+                    return
+            except sqlite3.Error as error:
+                if trouble(error, self.connection) != "busy":
+                    raise
+            if time.monotonic() >= deadline:
+                raise sqlite3.OperationalError("another connection is still using the database")
+            time.sleep(random.uniform(0, 0.002))
