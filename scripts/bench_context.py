@@ -116,6 +116,8 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help='compare only with "keep the newest"')
     options = parser.parse_args()
     scorer, runs = load_scorer(options.scorer), [run for path in options.files for run in runs_in(path)]
+    once = 1.25 * sum(scorer.tokens(scorer.text(message)) for run in runs for message in run)
+    print(f"Showing the model each message just once would cost {once / 1e6:.2f}M.")
     for window in options.window or [64_000]:
         policy = Policy(context_window=window, counter=options.counter)
         print(f"\nwindow {window:,}, ceiling {policy.trigger:,}\n")
