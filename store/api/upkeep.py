@@ -215,7 +215,8 @@ def _writer(size: Sized, instructions: str | None) -> tuple[str, summary.Writer 
     window = getattr(model, "window", None)
     window = window if type(window) is int else size.budget
     name = "anthropic" if isinstance(model, AnthropicSummarizer) else "custom"
-    return name, summary.Writer(lambda text: resolved(model(text)), window, size.budget // 2, instructions)
+    longest = max(room.left(size, size.budget) // 2, room.LEAST)
+    return name, summary.Writer(lambda text: resolved(model(text)), window, longest, instructions)
 
 
 def _failures(view: View) -> int:

@@ -38,10 +38,10 @@ def worthwhile(size: Sized, planned: Plan, target: int, limit: int) -> bool:
     view = size.view
     folded, earlier = size.between(0, planned.cut) - _staying(size, planned), of_summary(size)
     expected = min(allowance(size.trigger), for_summary(size), max(folded // 2, earlier))
-    if view.summary and view.summary.data.get("prose"):
+    if by_model := bool(view.summary and view.summary.data.get("prose")):
         expected = max(expected, earlier)  # a model writes as much as it likes
     # The first compaction is worth a try even if the provider counts much that the log does not hold.
     gain = (folded - expected) * (size.trusted_scale if view.summary else size.scale)
     if size.tokens > limit and gain > 0 and folded > 100:
         return True
-    return gain >= target / 4 or (gain >= target / 20 and size.tokens - gain <= target)
+    return gain >= target / 4 or (not by_model and gain >= target / 20 and size.tokens - gain <= target)

@@ -50,6 +50,8 @@ def drafts(given: Any, format: Format) -> list[Draft]:
 
 
 def _drafts(given: Any, format: Format, what: str) -> list[Draft]:
+    if not isinstance(given, dict) and hasattr(given, "response") and hasattr(given, "close"):
+        raise InputError(f"{what} is a stream. Read it to its end, and pass its final message.")
     body, value = jsontext.freeze(given, what)
     if type(value) is dict and "role" not in value and "type" not in value:
         for key, owner in _WRAPPERS.items():
@@ -75,6 +77,9 @@ def _unwrap(reply: Json, key: str, owner: Format, format: Format, what: str) -> 
     if key == "choices":
         choice = object_of(reply[key][0] if reply[key] else None)
         messages, stop = [choice.get("message")], choice.get("finish_reason")
+        calls = object_of(messages[0]).get("tool_calls")
+        for call in calls if type(calls) is list else ():
+            object_of(call).pop("index", None)  # left by the SDK as it assembles a stream; strict servers refuse it
     else:
         # A reply with no output was still paid for.
         messages = reply[key] or [{"role": "assistant", "content": ""}]
