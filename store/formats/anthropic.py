@@ -36,6 +36,7 @@ _FOREIGN = frozenset(
     {"image_url", "file", "input_audio", "refusal", "input_text", "input_image", "input_file", "output_text"}
 )
 _THINKING = ("thinking", "redacted_thinking")
+_WEB_RESULT = "web_search_tool_result"
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _OPENING = {"role": "user", "content": "[The conversation begins with the assistant's message.]"}
 
@@ -57,7 +58,13 @@ def problem(message: Json) -> str | None:
                 return f"content[{n}] is a tool_result, which needs a tool_use_id and the user role"
             if (inner := block.get("content")) is not None and (found := blocks_problem(inner, _FOREIGN)):
                 return f"content[{n}].{found}"
+        elif block["type"] == "text" and (cited := block.get("citations")) and not _typed(cited):
+            return f"content[{n}].citations must be a list of objects, each with a type"
     return None
+
+
+def _typed(items: Any) -> bool:
+    return type(items) is list and not blocks_problem(items, _FOREIGN)
 
 
 def role(message: Json) -> str:
@@ -83,7 +90,7 @@ def outline(message: Json) -> Outline:
         elif kind == "text":
             tidy = not results and not blank(block["text"])
             if block.get("citations"):
-                flags |= BOUND
+                flags |= BOUND | UNTIDY
         elif kind in _THINKING:
             tidy = _signed(block) and message["role"] == "assistant"
             flags |= BOUND
@@ -124,7 +131,9 @@ def _parts(content: Any) -> list[Part]:
 def _part(block: Json) -> Part:
     kind = block["type"]
     if kind == "text":
-        return Part("text", block["text"], raw=block)
+        cited = block.get("citations")
+        web = type(cited) is list and any(object_of(c).get("type") == "web_search_result_location" for c in cited)
+        return Part("text", block["text"], name=_WEB_RESULT if web else "", raw=block)
     if kind == "tool_use" and "id" in block and "name" in block:
         arguments = block.get("input")
         text = arguments if type(arguments) is str else jsontext.dumps(arguments or {}).decode()
@@ -153,8 +162,8 @@ def _part(block: Json) -> Part:
         return Part("other", text, text_of(block.get("id")), kind, running=True, link="id", raw=block)
     # A compaction block tells other providers nothing that the history does not.
     text = "" if kind == "compaction" else "\n".join(_readable(block))
-    id = text_of(block.get("tool_use_id"))
-    return Part("other", text, id, kind, link="tool_use_id" if id and kind.endswith("_tool_result") else "", raw=block)
+    link = "tool_use_id" if kind.endswith("_tool_result") else ""
+    return Part("other", text, text_of(block.get("tool_use_id")), kind, link=link, raw=block)
 
 
 def _inner_part(block: Json) -> Part:
@@ -172,7 +181,7 @@ def _readable(value: Any) -> list[str]:
 
 def write(role: str, parts: list[Part], original: Json | None, stale: bool) -> list[Json]:
     # A citation points into a search result or document, which a rewrite may have cut away.
-    uncite = stale and not any(part.name == "web_search_tool_result" for part in parts)
+    uncite = stale and not any(part.kind == "other" and part.name == _WEB_RESULT for part in parts)
     blocks = [_block(p, uncite) for p in parts if p.kind != "thinking" or (role == "assistant" and _signed(p.raw))]
     if not blocks:
         return []
@@ -197,7 +206,7 @@ def _block(part: Part, uncite: bool = False) -> Json:
     if part.kind == "result":
         return _result(part, raw)
     if part.link:
-        return {**raw, part.link: part.id}
+        return {**raw, part.link: part.id} | ({"input": object_of(raw.get("input"))} if part.running else {})
     if raw:
         return _without(raw, "citations") if uncite and part.kind == "text" else raw
     return _media(part) if part.kind == "media" else {"type": "text", "text": part.text}

@@ -69,7 +69,7 @@ def outline(message: Json) -> Outline:
         ids: tuple[str, ...] = ()
         for call in calls:
             ids += (text_of(call.get("id")),)
-            if type(_called(call).get("arguments")) is not str or "type" not in call:
+            if type(object_of(call.get("function")).get("arguments")) is not str or "type" not in call:
                 flags = UNTIDY
         return ids, (), flags
     return ((), (), UNTIDY) if flags or calls is not None or not content or content.isspace() else PLAIN
@@ -81,7 +81,8 @@ def parts(message: Json) -> list[Part]:
     if message["role"] == "tool":
         text = "\n".join(part.text for part in found if part.text)
         media = tuple(part for part in found if part.kind == "media")
-        return [Part("result", text, message["tool_call_id"], media=media, raw=message)]
+        failed = bool(message.get("is_error"))  # not OpenAI's own field, but frameworks record it
+        return [Part("result", text, message["tool_call_id"], error=failed, media=media, raw=message)]
     if not found and (refusal := text_of(message.get("refusal"))):
         found.append(Part("text", refusal))
     for call in message.get("tool_calls") or ():
@@ -149,10 +150,10 @@ def _block(part: Part, role: str) -> Json:
 
 def _call(part: Part) -> Json:
     call = {**(part.raw or {"id": "", "type": "function", "function": {"name": part.name or "tool"}}), "id": part.id}
-    call.setdefault("type", "function" if call.get("function") else "custom")
-    if call.get("function"):
-        call["function"] = {**call["function"], "arguments": part.text}
-    return call
+    if not call.get("function"):
+        return {key: value for key, value in call.items() if key != "function"} | {"type": "custom"}
+    call.setdefault("type", "function")
+    return call | {"function": {**call["function"], "arguments": part.text}}
 
 
 def _result(part: Part) -> Json:

@@ -55,6 +55,8 @@ def problem(message: Json) -> str | None:
         return blocks_problem(message.get("content"), _FOREIGN)
     if type(kind) is not str or kind in _FOREIGN - {"compaction"}:
         return "type must name a Responses item"
+    if not isinstance(message.get("id"), str | None):
+        return "id must be text"
     if (kind in _CALLS or kind in _OUTPUTS) and type(_call_id(message)) is not str:
         return f"a {kind} needs a call_id"
     if kind in _TEXT_CALLS and type(message.get("name")) is not str:

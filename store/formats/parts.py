@@ -16,6 +16,7 @@ class Part(Struct, frozen=True, gc=False):
     #: Pairs a call with its result. Server-side calls and results, which are "other", have one too.
     id: str = ""
     #: A call's tool. For media, "image", "file" or "audio". For "other", the provider's name for the type.
+    #: For text, the type of server-side result that it cites.
     name: str = ""
     #: Where media is: a link or a data URL. Empty for a file that only its own provider can open.
     url: str = ""

@@ -29,9 +29,11 @@ class Calls:
     running: dict[str, str] = field(default_factory=dict)
     #: Server-side calls, likewise.
     served: dict[str, str] = field(default_factory=dict)
+    #: The types of server-side result sent so far, which text may cite.
+    sources: set[str] = field(default_factory=set)
 
     def copy(self) -> "Calls":
-        return Calls(set(self.used), dict(self.running), dict(self.served))
+        return Calls(set(self.used), dict(self.running), dict(self.served), set(self.sources))
 
 
 def repair(
@@ -43,7 +45,7 @@ def repair(
         native = event.format == target.NAME
         found = [edited(part, edits.get(event.id, {}).get(n)) for n, part in enumerate(steps.parts(event))]
         usable = [p for part in found if (p := _usable(part, event, native, stale))]
-        usable = [_served(part, event, step, target, calls) if part.link else part for part in usable]
+        usable = [_served(part, event, step, target, calls) for part in usable]
         pieces.append((event if native else None, event.role or "user", usable))
     reply = [piece for piece in pieces if piece[1] == "assistant"]
     _drop_trailing_thinking(reply)
@@ -88,11 +90,16 @@ def _neutral(part: Part) -> Part:
 
 def _served(part: Part, event: Event, step: Step, target: Format, calls: Calls) -> Part:
     """A server-side call under a legal id, or its result under the same. What cannot be paired becomes text."""
+    if not part.link:
+        unfounded = part.kind == "text" and part.name and part.name not in calls.sources
+        return Part("text", part.text) if unfounded else part
     if part.running:
         if event.role != "assistant":
             return Part("text", part.text)
         calls.served[part.id] = _free_id(part, step, target, calls.used)
-    elif part.id not in calls.served:
+    elif part.id in calls.served:
+        calls.sources.add(part.name)
+    else:
         return Part("text", _ORPHAN.format(part.id, part.text))
     return replace(part, id=calls.served[part.id])
 

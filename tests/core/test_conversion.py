@@ -57,6 +57,12 @@ def test_an_image_in_a_result_follows_the_tool_messages_in_chat_completions(alic
     assert PNG in accepted(chat.prompt("openai-responses"))[3]["output"][1]["image_url"]
 
 
+def test_a_failed_result_stays_one_for_anthropic(alice):
+    chat = alice.conversation("c", "openai-chat")
+    chat.append([user(), *calls("c1", format="openai-chat"), {**result("c1", "", "openai-chat"), "is_error": True}])
+    assert accepted(chat.prompt("anthropic"))[-1]["content"][0]["is_error"] is True
+
+
 def test_arguments_that_are_not_json_are_kept_as_text(alice):
     chat, [call] = alice.conversation("c", "openai-chat"), calls("c1", format="openai-chat")
     call["tool_calls"][0]["function"]["arguments"] = '{"path": '

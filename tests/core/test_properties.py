@@ -75,7 +75,8 @@ def wander(url, seed):
             before, head = chat, chat.head()
             chat, prompt = untidy.act(rng, owner, chat, formats)
             if chat is not before:
-                assert chat.prompt() == before.prompt(at=chat.head())
+                at = chat.info().forked_at
+                assert chat.prompt(at=at) == before.prompt(at=at)
                 prepared = {}
             elif prompt:
                 assert accepted(prompt) and prompt.tokens <= chat.policy().budget

@@ -125,12 +125,13 @@ def test_a_citation_goes_when_its_source_may_have_gone(chat):
     chat.append([user(), reply([SEARCH, FOUND, said(prose(300))]), user(), reply([CITED])])
     assert messages(chat.prompt())[-1] == reply([CITED])
     chat.compact(tail_start_id=3)
-    assert accepted(chat.prompt())[-1] == reply([said(CITED["text"])])
+    assert accepted(chat.prompt())[-1] == reply(CITED["text"])
 
 
 def test_a_server_result_without_its_call_becomes_text(chat):
-    chat.append([user(), reply([FOUND])])
-    assert "Tide tables" in accepted(chat.prompt())[1]["content"]
+    chat.append([user(), reply([FOUND, CITED])])
+    found, cited = accepted(chat.prompt())[1]["content"]
+    assert "Tide tables" in found["text"] and cited == said(CITED["text"])
 
 
 def test_an_abandoned_server_call_does_not_hold_up_compaction(chat):
