@@ -4,6 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+from alembic.util import CommandError
 
 revision = "0001"
 down_revision = None
@@ -76,6 +77,10 @@ def upgrade() -> None:
         guard_sqlite()
     else:
         guard_postgres()
+
+
+def downgrade() -> None:
+    raise CommandError("going back from the first schema would destroy every conversation. Drop the tables by hand.")
 
 
 def guard_sqlite() -> None:

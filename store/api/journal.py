@@ -7,6 +7,7 @@ from store import formats, policy
 from store.api.cache import Slot
 from store.api.runtime import Notice, Runtime
 from store.db import chain, names, read, write
+from store.db.link import unusable
 from store.db.read import Head, Reader
 from store.db.write import Append, Guard
 from store.errors import NotFoundError
@@ -107,9 +108,14 @@ class Journal:
         append = Append(
             self.owner, self.name, drafts, format, self.policy.remembered if self.policy else None, key, guard
         )
-        slot = self.slot()
-        with slot.lock:
-            before, after, rows = append.run(self.runtime.database, slot.head)
+        slot, database = self.slot(), self.runtime.database
+        # Otherwise the threads queued behind a held lock would each wait out the timeout in turn.
+        if not slot.lock.acquire(True, database.timeout):
+            raise unusable(
+                database.where, "timed out behind another thread that is waiting for the conversation's lock"
+            )
+        try:
+            before, after, rows = append.run(database, slot.head)
             slot.head = after
             if append.repeated:
                 return chain.events(chain.readable(rows)), after
@@ -120,6 +126,8 @@ class Journal:
                 elif all(map(view.add, chain.events(chain.readable(rows), sendable=True))):
                     slot.view, slot.seen = view, after
                 self.runtime.cache.weigh(self.key, slot)
+        finally:
+            slot.lock.release()
         events = [
             Event(
                 row[0],

@@ -12,10 +12,10 @@ from typing import Any
 
 from store.api.cache import Cache
 from store.db import migrate
-from store.db.database import Database, Target
-from store.errors import DatabaseError
+from store.db.database import Database, Target, log
+from store.errors import DatabaseError, InputError
 
-log = logging.getLogger("convstore")
+__all__ = ["Notice", "Runtime", "log"]
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ class Runtime:
         cache_bytes: int,
         on_event: Callable[[Notice], object] | None,
     ) -> None:
+        if not isinstance(cache_bytes, int) or cache_bytes < 0:
+            raise InputError(f"cache_bytes must be a whole number, not {cache_bytes!r:.60}.")
+        if on_event is not None and not callable(on_event):
+            raise InputError(f"on_event must be a function, not {type(on_event).__name__}.")
         self._opening = (target, schema, timeout, migrate)
         self._database: Database | None = None
         self._closed = False
@@ -98,9 +102,10 @@ class Runtime:
 
     def close(self) -> None:
         self._background.shutdown()
-        self._closed = True
-        if self._database:
-            self._database.close()
+        with self._lock:  # another thread may be opening it
+            self._closed = True
+            if self._database:
+                self._database.close()
         self.cache.clear()
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import logging
 import os
 import random
 import re
@@ -15,6 +16,8 @@ from store.db.link import Link, unusable
 from store.db.pool import Borrowed, Pool
 from store.errors import DatabaseError, InputError
 
+log = logging.getLogger("convstore")
+
 T = TypeVar("T")
 Target = str | os.PathLike[str] | URL | Engine | None
 
@@ -22,6 +25,10 @@ _DIALECTS = {"sqlite": "sqlite", "postgres": "postgres", "postgresql": "postgres
 _TABLES = ("conversations", "events", "search", "permits", "version")
 #: How long a server that was there is given to come back.
 _RESTART = 10.0
+# A mistyped URL or a libpq connection string must not become the name of a new file.
+_NOT_A_PATH = re.compile(r".*://|[a-z][\w+]+:/|sqlite:|postgres(ql)?:|(host|dbname|user|password)=", re.IGNORECASE)
+#: Where a driver's error goes on to quote a row.
+_QUOTING = re.compile(r"\nDETAIL|\nCONTEXT| with text ")
 
 
 def default_path() -> str:
@@ -36,8 +43,7 @@ def _url(target: str | os.PathLike[str] | URL | None) -> URL:
     if not isinstance(target, str | os.PathLike | None) or target == "":
         raise InputError("a database is a URL, a path or a SQLAlchemy Engine.")
     text = os.fspath(target or os.environ.get("CONVSTORE_URL") or default_path())
-    # A mistyped URL or a libpq connection string must not become the name of a new file.
-    if not re.match(r"[a-z][\w+]+:/|sqlite:|postgres(ql)?:|(host|dbname|user|password)=", text.strip(), re.IGNORECASE):
+    if not _NOT_A_PATH.match(text.strip()):
         return URL.create("sqlite", database=text)
     try:
         return make_url(text.strip())
@@ -65,9 +71,12 @@ class Database:
         self.kind = _DIALECTS.get(url.get_backend_name().lower())
         if self.kind is None or (isinstance(target, Engine) and target.driver not in ("pysqlite", "psycopg")):
             raise InputError(f"convstore runs on SQLite, or Postgres through psycopg 3; not on {url.drivername}.")
-        if schema is not None and (self.kind == "sqlite" or not re.fullmatch(r"[A-Za-z_]\w{0,62}", schema)):
+        if not isinstance(timeout, int | float) or not 0 < timeout <= 1e6:
+            raise InputError(f"timeout must be a number of seconds, above 0 and up to a million; not {timeout!r:.60}.")
+        named = isinstance(schema, str) and re.fullmatch(r"[A-Za-z_]\w{0,62}", schema, re.ASCII)
+        if schema is not None and (self.kind == "sqlite" or not named):
             raise InputError("a schema is for Postgres only, and is named with letters, digits and underscores.")
-        if "@" in f"{url.host}{url.database}" and self.kind == "postgres":
+        if "@" in f"{url.host}{url.database}{[*url.query]}" and self.kind == "postgres":
             raise InputError("the database URL has more than one @. Write an @ in the password as %40.")
         self.schema, self.timeout = schema, timeout
         self.where = url.database or "in memory" if self.kind == "sqlite" else url.set(query={}).render_as_string()
@@ -98,10 +107,20 @@ class Database:
 
     def write(self, work: Callable[..., T], *arguments: Any) -> T:
         """Calls `work(link, *arguments)` in a transaction. It may be called again, even after it has committed."""
-        return self.run(work, arguments, True)
+        results: list[T] = []
+
+        def attempt(link: Link) -> T:
+            link.changed = False
+            result = work(link, *arguments)
+            # A repeat with nothing left to do means that the earlier attempt did it, and only its answer was lost.
+            if link.changed or not results:
+                results.append(result)
+            return results[-1]
+
+        return self.run(attempt, (), True)
 
     def run(self, work: Callable[..., T], arguments: tuple[Any, ...], write: bool) -> T:
-        started = None
+        started, cut = None, False
         while True:
             if self.closed:
                 raise DatabaseError("this store is closed.")
@@ -115,10 +134,14 @@ class Database:
                 connection = link.connection if link else None
                 trouble = "fatal" if isinstance(error, exc.TimeoutError) else self.dialect.trouble(cause, connection)
                 broken, started = trouble == "lost", started or time.monotonic()
+                if broken and link and not cut:
+                    cut = True
+                    log.info("lost a connection to %s; trying again", self.where)
                 patience = self.timeout if trouble == "busy" else min(self.timeout, _RESTART) * self._reached
                 if trouble == "fatal" or time.monotonic() - started >= patience:
-                    # The driver's error may go on to quote a row.
-                    raise unusable(self.where, str(cause).split("\nDETAIL")[0].split("\nCONTEXT")[0]) from None
+                    reason = _QUOTING.split(str(cause))[0].rstrip(".?\n")
+                    doubt = ". A write that was under way may or may not have been stored" if cut else ""
+                    raise unusable(self.where, reason + doubt) from None
             except BaseException as error:
                 # An interrupt may have come halfway through a statement.
                 broken = self.kind == "postgres" and not isinstance(error, Exception)
@@ -128,7 +151,8 @@ class Database:
                     self.pool.release(link, broken)
                     if self.closed:
                         self.pool.close()
-            time.sleep(random.uniform(0, 0.002) if link else 0.05)
+            # A lock is soon free, and a connection that was merely dropped is soon replaced. A restart takes longer.
+            time.sleep(min(0.1, time.monotonic() - started) if broken else random.uniform(0, 0.002))
 
 
 def _transact(link: Link, work: Callable[..., T], arguments: tuple[Any, ...], write: bool) -> T:

@@ -25,6 +25,8 @@ class Link:
         self.statements = database.statements
         #: SQLAlchemy's wrapper of the connection.
         self.pooled: Any = None
+        #: Set by any statement that changes a row.
+        self.changed = False
 
     def rows(self, sql: str, *parameters: Any) -> list[Any]:
         return self.cursor.execute(self.statements[sql], parameters).fetchall()  # type: ignore[no-any-return]
@@ -35,7 +37,10 @@ class Link:
 
     def run(self, sql: str, *parameters: Any) -> int:
         """Returns how many rows it changed."""
-        return self.cursor.execute(self.statements[sql], parameters).rowcount  # type: ignore[no-any-return]
+        count: int = self.cursor.execute(self.statements[sql], parameters).rowcount
+        if count:
+            self.changed = True
+        return count
 
     def commit(self) -> None:
         self.cursor.execute("COMMIT")

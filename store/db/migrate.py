@@ -47,7 +47,7 @@ def scripts() -> Path:
     return package / "migrations" if (package / "migrations").is_dir() else package.parent / "migrations"
 
 
-def locked(database: Database, work: Callable[[Connection], None]) -> None:
+def locked(database: Database, work: Callable[[Database, Connection], None]) -> None:
     """Gives `work` a SQLAlchemy connection inside a transaction that no other migration can enter."""
 
     def run(link: Link) -> None:
@@ -64,6 +64,6 @@ def locked(database: Database, work: Callable[[Connection], None]) -> None:
                 link.run(f'CREATE SCHEMA "{database.schema}"')
             link.run(f'SET LOCAL search_path = "{database.schema}"')
         connection.begin()  # tells Alembic that committing is not its job
-        work(connection)
+        work(database, connection)
 
     database.write(run)

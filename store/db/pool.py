@@ -9,11 +9,14 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Engine, exc
+from sqlalchemy import Engine, QueuePool, exc
 
-from store.db.link import Link
+from store.db.link import Link, unusable
+from store.errors import DatabaseError
 
 Connect = Callable[[Any], Link]
+
+_FORK_WAIT = 10.0
 
 
 class Pool:
@@ -21,10 +24,13 @@ class Pool:
 
     def __init__(self, engine: Engine, connect: Connect, size: int, timeout: float) -> None:
         self.engine, self.connect, self.size, self.timeout = engine, connect, size, timeout
+        #: The SQLite file, if that is what this is.
+        self.file = os.path.realpath(engine.url.database or "") if engine.name == "sqlite" and size > 1 else None
         self._idle: list[Link] = []
         self._held = 0
         self._refill()
-        _pools.add(self)
+        with _fork_lock:
+            _pools.add(self)
 
     def _refill(self) -> None:
         self._tickets: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -41,6 +47,8 @@ class Pool:
         except IndexError:
             pass
         try:
+            if self.file in _unsafe:
+                raise unusable(self.file, "this process was forked during a call on it, which breaks SQLite's locks")
             return self._open()
         except BaseException:
             self._tickets.put(None)
@@ -52,7 +60,7 @@ class Pool:
         try:
             link = self.connect(pooled.dbapi_connection)
         except BaseException:
-            pooled.close()
+            pooled.invalidate()
             raise
         link.pooled = pooled
         return link
@@ -72,8 +80,8 @@ class Pool:
 
     def before_fork(self) -> None:
         """SQLite's locks break if a connection is open across a fork, so let those in use finish, and close all."""
-        if self.engine.name == "sqlite" and self.size > 1:
-            deadline = time.monotonic() + 5
+        if self.file:
+            deadline = time.monotonic() + min(self.timeout, _FORK_WAIT)
             with contextlib.suppress(queue.Empty):
                 while self._held < self.size:
                     self._tickets.get(timeout=max(0, deadline - time.monotonic()))
@@ -85,6 +93,8 @@ class Pool:
             if self.engine.name != "sqlite":
                 _inherited.extend(self._idle)
                 self._idle = []
+            elif self.file and self._held < self.size:
+                _unsafe.add(self.file)
             self._refill()
         else:
             for _ in range(self._held):
@@ -95,30 +105,45 @@ class Pool:
 class Borrowed(Pool):
     """A caller's connections, each given back as it was found."""
 
-    def acquire(self) -> Link:
+    def _open(self) -> Link:
         pooled = self.engine.raw_connection()
         try:
-            link: Link = pooled.info.get(self) or pooled.info.setdefault(self, self.connect(pooled.dbapi_connection))
+            # Under one key, so that stores which come and go leave nothing to pile up.
+            pool, link = pooled.info.get("convstore", (None, None))
+            if pool is not self:
+                pool, link = pooled.info["convstore"] = self, self.connect(pooled.dbapi_connection)
             link.borrow()
+        except DatabaseError:  # it was not touched
+            pooled.close()
+            raise
         except BaseException:
             pooled.invalidate()
             raise
         link.pooled = pooled
-        return link
+        return link  # type: ignore[no-any-return]
 
     def release(self, link: Link, broken: bool) -> None:
         pooled, link.pooled = link.pooled, None
-        if broken:
-            pooled.invalidate()
-        else:
-            link.give_back()
-            pooled.close()
+        restored = False
+        try:
+            # The work is done by now, so a connection that fails here is dropped and the call still succeeds.
+            with contextlib.suppress(link.database.dialect.Error):
+                if not broken:
+                    link.give_back()
+                    restored = True
+        finally:
+            pooled.close() if restored else pooled.invalidate()
+            self._tickets.put(None)
 
     def before_fork(self) -> None:
-        """They are not ours to close."""
+        super().before_fork()
+        # The Engine's idle connections break the child's locks just as ours would. It opens others as it needs them.
+        if self.file and isinstance(self.engine.pool, QueuePool):
+            self.engine.dispose()
 
     def after_fork(self, child: bool) -> None:
-        if child and self.engine.url.database not in (None, "", ":memory:"):
+        super().after_fork(child)
+        if child and self.size > 1:
             self.engine.dispose(close=False)
 
 
@@ -127,6 +152,8 @@ _forking: list[Pool] = []
 _fork_lock = threading.Lock()
 #: The parent's connections, which a child must neither use nor close.
 _inherited: list[Link] = []
+#: SQLite files on which this process believes that it holds its parent's locks. A write to one could be lost.
+_unsafe: set[str] = set()
 
 
 def _before_fork() -> None:

@@ -1,13 +1,14 @@
 """What is particular to Postgres."""
 
 import functools
+import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import psycopg
 from psycopg.rows import tuple_row
-from sqlalchemy import URL, Engine, NullPool, create_engine
+from sqlalchemy import URL, Engine, NullPool, create_engine, event
 
 from store.db.link import Link, Trouble
 
@@ -22,15 +23,67 @@ _TYPES = ("int8", "text", "text", "text", "int8", "int8", "bytea", "bytea", "byt
 INLINE = 8
 _DURABLE = "SELECT set_config('synchronous_commit', 'on', {}) WHERE current_setting('synchronous_commit') = 'off'"
 
+# So that the server lets go of the locks of a client that vanished.
+_KEEPALIVE = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+
+
+class _Watched(psycopg.Connection[Any]):
+    """Waits as long as a statement takes, but not for a frozen server, whose kernel still answers keepalives."""
+
+    patience = float("inf")
+    reconnect: Callable[[], psycopg.Connection[Any]]
+
+    def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
+        return psycopg.Connection.wait(self, self._watch(gen), *arguments, **options)
+
+    def _watch(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        ready = deadline = None
+        try:
+            while True:
+                ready = yield steps.send(ready)
+                if ready:
+                    deadline = None
+                elif deadline is None:
+                    deadline = time.monotonic() + self.patience
+                elif time.monotonic() > deadline:
+                    self._probe()
+                    deadline = None
+        except StopIteration as done:
+            return done.value
+
+    def _probe(self) -> None:
+        try:
+            self.reconnect().close()
+        except psycopg.errors.ConnectionTimeout:
+            self.close()
+            raise psycopg.OperationalError("the server has stopped answering") from None
+        except psycopg.Error:
+            pass  # a refusal is an answer
+
 
 def engine(url: URL, timeout: float, create: bool) -> Engine:
     # Without these, a server that vanished would be waited for until the operating system gave up.
-    patience = {"connect_timeout": min(10, max(2, int(timeout))), "keepalives_idle": 30, "tcp_user_timeout": 60_000}
-    return create_engine(
+    patience = {
+        "connect_timeout": min(10, max(2, int(timeout))),
+        "keepalives_idle": 30,
+        "keepalives_interval": 10,
+        "tcp_user_timeout": 60_000,
+    }
+    made = create_engine(
         url.set(drivername="postgresql+psycopg"),
         poolclass=NullPool,
+        use_native_hstore=False,  # looking for it costs each new connection three round trips
         connect_args={"client_encoding": "utf8"} | {k: v for k, v in patience.items() if k not in url.query},
     )
+
+    @event.listens_for(made, "do_connect")
+    def connect(dialect: Any, record: Any, arguments: Any, options: Any) -> _Watched:
+        reconnect = functools.partial(_Watched.connect, *arguments, **options)
+        connection: _Watched = reconnect()
+        connection.patience, connection.reconnect = timeout, reconnect
+        return connection
+
+    return made
 
 
 def connections(url: URL) -> int:
@@ -38,9 +91,11 @@ def connections(url: URL) -> int:
 
 
 def trouble(error: Exception, connection: Any) -> Trouble:
-    if connection is None or connection.closed:
+    state = getattr(error, "sqlstate", None) or ""
+    # A Citus coordinator reports a worker that it lost over a connection that is itself sound.
+    if connection is None or connection.closed or state.startswith(("080", "57P")):
         return "lost"
-    return "busy" if getattr(error, "sqlstate", None) in ("40001", "40P01") else "fatal"  # a deadlock's loser
+    return "busy" if state in ("40001", "40P01") else "fatal"  # a deadlock's loser
 
 
 @functools.cache
@@ -61,7 +116,7 @@ class Connected(Link):
         cursor.format = psycopg.pq.Format.BINARY
         super().__init__(database, connection, cursor)
         self._plain = connection.cursor(row_factory=tuple_row)
-        self._timeout = f"lock_timeout = {int(database.timeout * 1000)}"
+        self._timeout = f"lock_timeout = {max(1, int(database.timeout * 1000))}"
         self.private = False
         if database.owns_engine:
             connection.rollback()
@@ -72,7 +127,7 @@ class Connected(Link):
             if self.private:
                 self._execute(
                     f"SET {self._timeout}; SET default_transaction_isolation = 'read committed'; "
-                    f"{_DURABLE.format('false')}"
+                    f"{_KEEPALIVE}; {_DURABLE.format('false')}"
                 )
 
     def _execute(self, sql: str) -> Any:

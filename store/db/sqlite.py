@@ -1,8 +1,8 @@
 """What is particular to SQLite."""
 
-import os
 import random
 import sqlite3
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Engine, NullPool, create_engine
 
-from store.db.link import Link, Trouble
+from store.db.link import Link, Trouble, unusable
 from store.errors import DatabaseError
 
 if TYPE_CHECKING:
@@ -23,25 +23,35 @@ INLINE = 0
 
 # SQLite's own wait backs off, so it favours newcomers. It gets a short one, and `Database.run` tries again.
 _SETTINGS = {"busy_timeout": 3, "synchronous": 2, "secure_delete": 1}
-_IN_MEMORY = (None, "", ":memory:")
+# What is mapped counts as our memory. The -wal file would otherwise stay as large as the largest import.
+_OWN_SETTINGS = {"mmap_size": 64 * 2**20, "journal_size_limit": 64 * 2**20}
 _INSERT = f"INSERT INTO {{events}} VALUES ({', '.join('?' * 14)})"
+
+#: Closing a file drops all of the process's locks on it, even those of another thread's connection.
+_creating = threading.Lock()
 
 
 def engine(url: URL, timeout: float, create: bool) -> Engine:
-    if url.database not in _IN_MEMORY and "uri" not in url.query:
+    url = url.set(drivername="sqlite")
+    if not _in_memory(url) and "uri" not in url.query:
         path = Path(url.database or "").expanduser().absolute()
         url = url.set(database=str(path))
-        if not path.exists():
-            if not create:
-                raise FileNotFoundError("there is no such file")
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        with _creating:
+            if not path.exists():
+                if not create:
+                    raise FileNotFoundError("there is no such file. Run `convstore db upgrade` to create it")
+                path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                path.touch(0o600)
     return create_engine(url, poolclass=NullPool, connect_args={"check_same_thread": False, "isolation_level": None})
+
+
+def _in_memory(url: URL) -> bool:
+    return url.database in (None, "", ":memory:", "file::memory:") or url.query.get("mode") == "memory"
 
 
 def connections(url: URL) -> int:
     """Each connection to a database in memory would be a database of its own."""
-    return 1 if url.database in _IN_MEMORY else 32
+    return 1 if _in_memory(url) else 32
 
 
 def trouble(error: Exception, connection: Any) -> Trouble:
@@ -64,19 +74,30 @@ class Connected(Link):
         self._logging = False
         connection.create_function("convstore_has_bits", 2, _has_bits, deterministic=True)
         if database.owns_engine:
-            self._set(_SETTINGS)
-            self.cursor.execute(f"PRAGMA mmap_size = {64 * 2**20}")  # what is mapped counts as our memory
+            self._set(_SETTINGS | _OWN_SETTINGS)
 
     def _set(self, settings: dict[str, int]) -> None:
         for name, value in settings.items():
             self.cursor.execute(f"PRAGMA {name} = {value}")
 
     def borrow(self) -> None:
+        # From Python 3.12, a connection may be set to keep a transaction open at all times.
+        self._always_open = getattr(self.connection, "autocommit", None) is False
+        if self._always_open:
+            self.connection.autocommit = True
+        if self.connection.in_transaction:
+            raise unusable(self.database.where, "the Engine's one connection is in a transaction of the application's")
         self._found = {name: self.cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in _SETTINGS}
         self._set(_SETTINGS)
 
     def give_back(self) -> None:
         self._set(self._found)
+        if self._always_open:
+            self.connection.autocommit = False
+
+    def rollback(self) -> None:
+        if self.connection.in_transaction:
+            self.cursor.execute("ROLLBACK")
 
     def begin(self, write: bool) -> None:
         if write and not self._logging:

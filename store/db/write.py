@@ -110,7 +110,7 @@ class Append:
             written: Written | None = database.read(self._hopeful, known)
             if written:
                 return written
-        return database.write(self._locked)
+        return database.run(self._locked, (), True)  # not `write`: the log itself says which attempt was stored
 
     def _hopeful(self, link: Link, known: Head) -> Written | None:
         """One statement, which does nothing if another writer got there first."""
