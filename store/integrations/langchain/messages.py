@@ -106,7 +106,7 @@ def to_messages(chat: Conversation, prompt: Prompt | None = None) -> list[AnyMes
     """A prompt as the model gets it, without the system prompt. By default, the prompt as it stands."""
     names: dict[str, str] = {}
     found: list[AnyMessage] = []
-    for message, stale in wire.messages(chat, prompt or chat.prompt(wire.FORMAT), KEY):
+    for message, stale in wire.messages(chat, prompt, KEY):
         if message["role"] == "assistant":
             names |= {id: name for id, name, _ in wire.calls(message)}
             found.append(_reply(message, stale))

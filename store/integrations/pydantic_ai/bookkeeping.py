@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_ai import messages as ai
 
-from store.integrations.pydantic_ai.messages import STORED
+from store.integrations.pydantic_ai.messages import is_stored
 
 
 def carry(history: Sequence[ai.ModelMessage], prompt: list[ai.ModelMessage]) -> None:
@@ -17,7 +17,7 @@ def carry(history: Sequence[ai.ModelMessage], prompt: list[ai.ModelMessage]) -> 
         if isinstance(message, ai.ModelResponse):
             replies += 1
             continue
-        if found := [part for part in message.parts if part.part_kind not in STORED]:
+        if found := [part for part in message.parts if not is_stored(part)]:
             records[replies] = found + records.get(replies, [])
         typed |= {p.tool_call_id: p for p in message.parts if isinstance(p, ai.ToolReturnPart) and p.tool_kind}
     if not records and not typed:

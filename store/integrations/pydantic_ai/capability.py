@@ -14,7 +14,7 @@ from pydantic_ai.models import ModelRequestContext
 
 from store import AsyncConversation, Conversation, Policy, Prompt
 from store.integrations.pydantic_ai import bookkeeping
-from store.integrations.pydantic_ai.messages import completion, items, to_messages
+from store.integrations.pydantic_ai.messages import completion, is_stored, items, to_messages
 from store.integrations.shared import calls, handles, unseen, wire
 
 _EXAMPLE = 'user_id=... and conversation_id=..., with metadata={"tenant": ...} if you have tenants'
@@ -52,14 +52,24 @@ class StoreCapability(AbstractCapability[Any]):
         places = [{"user": ctx.user_id}, ctx.deps, ctx.metadata, {"conversation": ctx.conversation_id}]
         self._chat = AsyncConversation(handles.find(self._store, self._policy, ctx, places, _EXAMPLE))
         self._history: list[ai.ModelMessage] = []
+        self._receipt: ai.ToolReturnPart | None = None
         try:
             result = await handler()
         except Exception:
             # Tools that ran must not look interrupted. A prompt that a guard refused must not be stored.
             await self._chat.run(lambda chat: _record(chat, _results_only(self._history), asking=False))
             raise
-        await self._chat.run(lambda chat: _record(chat, result.all_messages(), asking=False))
+        messages = result.all_messages()
+        if self._receipt and isinstance(messages[-1], ai.ModelResponse):
+            messages = [*messages, ai.ModelRequest([self._receipt])]
+        await self._chat.run(lambda chat: _record(chat, messages, asking=False))
         return result
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        """`run_stream` answers the output tool in a list that no hook sees."""
+        if (final := getattr(node, "final_result", None)) and final.tool_call_id:
+            self._receipt = ai.ToolReturnPart(final.tool_name, "Final result processed.", final.tool_call_id)
+        return node
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -109,7 +119,8 @@ def _prepare(chat: Conversation, request: ModelRequestContext) -> tuple[Prompt, 
 
 def _standing(messages: Sequence[ai.ModelMessage]) -> list[Any]:
     """The system prompt, with which every history starts, and every run that is given none."""
-    return list(takewhile(lambda part: isinstance(part, ai.SystemPromptPart), messages[0].parts if messages else ()))
+    parts = messages[0].parts if messages else ()
+    return list(takewhile(lambda part: isinstance(part, ai.SystemPromptPart) and is_stored(part), parts))
 
 
 def _results_only(messages: Sequence[ai.ModelMessage]) -> list[ai.ModelMessage]:

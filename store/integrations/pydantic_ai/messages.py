@@ -13,14 +13,18 @@ from store.integrations.shared import wire
 from store.integrations.shared.unseen import Item
 
 KEY = "pydantic_ai"
-#: The parts of a request that the log holds. The rest is the framework's own bookkeeping.
-STORED = ("system-prompt", "user-prompt", "tool-return", "retry-prompt", "retry-feedback")
+_STORED = ("system-prompt", "user-prompt", "tool-return", "retry-prompt", "retry-feedback")
+
+
+def is_stored(part: ai.ModelRequestPart) -> bool:
+    """The log holds neither the framework's own records, nor what is meant for one request only."""
+    return part.part_kind in _STORED and getattr(part, "scope", "conversation") == "conversation"
 
 
 def items(message: ai.ModelMessage) -> list[Item]:
     if isinstance(message, ai.ModelResponse):
         return [Item(completion(message), _key(message, message.timestamp, "reply"))]
-    parts: list[Any] = [part for part in message.parts if part.part_kind in STORED]
+    parts: list[Any] = [part for part in message.parts if is_stored(part)]
     return [
         Item(stored, _key(message, part.timestamp, n), stored["role"] == "user" and part.part_kind != "user-prompt")
         for n, part in enumerate(parts)
@@ -84,7 +88,7 @@ def completion(response: ai.ModelResponse, at: int | None = None) -> Json:
     reply = wire.reply((part.content for part in response.parts if isinstance(part, ai.TextPart)), calls)
     if not all(map(_is_plain, response.parts)):
         dumped = _dump(response)
-        about = {key: dumped[key] for key in ("model_name", "provider_name", "provider_url", "provider_details")}
+        about = {key: dumped[key] for key in ("model_name", "provider_name", "provider_details")}
         reply[KEY] = about | {"parts": [_hollow(part) for part in dumped["parts"]]} | ({} if at is None else {"at": at})
     usage = response.usage
     tokens = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
@@ -107,7 +111,7 @@ def to_messages(chat: Conversation, prompt: Prompt | None = None) -> list[ai.Mod
     """A prompt as the model gets it, without the system prompt. By default, the prompt as it stands."""
     names: dict[str, str] = {}
     found: list[ai.ModelMessage] = []
-    for message, stale in wire.messages(chat, prompt or chat.prompt(wire.FORMAT), KEY):
+    for message, stale in wire.messages(chat, prompt, KEY):
         if message["role"] == "assistant":
             names |= {id: name for id, name, _ in wire.calls(message)}
             found.append(_response(message, stale))

@@ -77,8 +77,14 @@ def system(prompt: Prompt) -> str:
     return "\n\n".join(texts(first[0])) if first and first[0]["role"] == "system" else ""
 
 
-def messages(chat: Conversation, prompt: Prompt, framework: str) -> Iterator[tuple[Json, bool]]:
+def messages(chat: Conversation, prompt: Prompt | None, framework: str) -> Iterator[tuple[Json, bool]]:
     """The messages after the system prompt, and whether each predates a rewrite, which voids its thinking."""
+    if prompt is None:
+        # The framework may yet run these calls, so they are not shown as interrupted.
+        ids, prompt = {call.id for call in chat.pending_calls()}, chat.prompt(FORMAT)
+        shown = prompt["messages"]
+        last = max((n for n, message in enumerate(shown) if message["role"] == "assistant"), default=0)
+        shown[last:] = [message for message in shown[last:] if message.get("tool_call_id") not in ids]
     if prompt.format != FORMAT:
         raise InputError(f"this prompt is in the {prompt.format} format. Ask for format={FORMAT!r}.")
     found = prompt["messages"][bool(system(prompt)) :]
