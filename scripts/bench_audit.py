@@ -35,6 +35,7 @@ QUERIES = {
     "a common phrase": "if not self",
     "an absent phrase of common words": "the value of the file is not",
     "two common words, seldom adjacent": "return import",
+    "worst case: two short common words, seldom adjacent": "is this",
     "rare Chinese": "退款已批准",
     "absent Chinese, two characters": "鲸鱼",
     "absent Chinese, one character": "鲸",
