@@ -47,7 +47,7 @@ class Upkeep:
             events, head = self.journal.write([draft], Guard(self.head.id, conflicts, self.head.epoch))
         except ConflictError:
             if "usage" in draft.data:  # a summary that came too late was still paid for
-                paid = {key: draft.data[key] for key in ("model", "usage") if key in draft.data}
+                paid: Json = {key: draft.data[key] for key in ("model", "usage") if key in draft.data}
                 self._fail("summary", "the history changed while it was being summarised.", paid)
             raise
         self.compacted |= draft.kind == "summary"

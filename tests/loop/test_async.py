@@ -73,7 +73,8 @@ def test_a_step_cancelled_at_any_await_leaves_a_sound_conversation(url):
             assert task.cancelled() or task.result() == reply()
             assert await chat.verify() and not any(event.kind == "failure" for event in await chat.events())
             if finished:
-                return await chat.prepare()
+                break
+        return await chat.prepare()
 
     async def slow(answer):
         await asyncio.sleep(0.01)

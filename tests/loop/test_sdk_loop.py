@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from store import AsyncStore, ConflictError, InputError, Policy
+from store.strategies import SlidingWindow
 from tests.builders import FORMATS, kinds, messages, prose, reply, result, text, user
 from tests.fake_provider import Call, Reply, tool_loop
 from tests.loop.agent import REWRITES, SMALL, TASK, crowded, of_kind, sender, serving, work
@@ -148,3 +149,13 @@ def test_a_summary_or_prune_during_send_is_no_conflict(alice, rewrite):
         work(chat, sender(provider))
     assert_finished(provider, 6)
     assert all(chat.replay(event.id).exact for event in chat.events() if event.usage)
+
+
+@pytest.mark.parametrize("count", [4, 5])
+def test_a_sliding_window_over_a_chat_is_never_refused(owner, count):
+    chat = owner.conversation("c", policy=SMALL.replace(strategy=SlidingWindow(count)))
+    with serving(lambda request, n: Reply("Yes.", thinking="Hm."), window=4_000) as provider:
+        for _ in range(15):
+            chat.append(user(prose(300)))
+            chat.step(sender(provider))
+    assert provider.refusals == [] and of_kind(chat, "trim")

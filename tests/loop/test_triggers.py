@@ -31,7 +31,7 @@ def test_each_summary_records_its_trigger_and_the_hook_hears_of_it(url):
 
 def test_reported_usage_triggers_a_compaction_and_is_then_ignored(alice):
     chat = alice.conversation("c", policy=Policy(context_window=20_000))
-    chat.append(turns(8) + [user(), used(reply(), 12_000), user(TASK)])
+    chat.append([*turns(8), user(), used(reply(), 12_000), user(TASK)])
     assert chat.prompt().tokens > 12_000
     assert chat.prepare().tokens < 2_000
     assert any(event.usage for event in chat.filter_compacted())
