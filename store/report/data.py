@@ -52,9 +52,10 @@ def _story(events: Sequence[Event], format: Format, policy: Policy) -> Json:
 
 
 def _usage(events: Sequence[Event]) -> list[Json]:
-    """What was rewound was paid for too."""
+    """What was rewound was paid for too. The usage on a rewind cancels that of a reply imported unfinished."""
     totals: dict[tuple[str, bool], Counter[str]] = defaultdict(Counter)
     for event in events:
         if event.usage:
-            totals[event.model or "", event.kind != "message"].update(event.usage, calls=1)
+            summaries = event.kind in ("summary", "failure")
+            totals[event.model or "", summaries].update(event.usage, calls=-1 if event.kind == "rewind" else 1)
     return [{"model": model, "summaries": summaries, **total} for (model, summaries), total in sorted(totals.items())]

@@ -19,7 +19,7 @@ def chain_status(chat: Conversation) -> Json:
 
 def read(chat: Conversation, head: int) -> list[Event]:
     """Events 1 to `head` as prompts see them, with a stand-in for each that cannot be read."""
-    return [_sendable(event) if _usable(event) else _unreadable(event.id) for event in _events(chat, head)]
+    return [_sendable(event) if _usable(event) else _damaged(event.id) for event in _events(chat, head)]
 
 
 def _events(chat: Conversation, head: int) -> Iterator[Event]:
@@ -34,7 +34,7 @@ def _events(chat: Conversation, head: int) -> Iterator[Event]:
             try:
                 yield reader.events(id, id)[0]
             except IntegrityError:
-                yield _unreadable(id)
+                yield _damaged(id)
 
 
 def _usable(event: Event) -> bool:
@@ -53,5 +53,5 @@ def _sendable(event: Event) -> Event:
     return replace(event, message=message, data=data)
 
 
-def _unreadable(id: int) -> Event:
-    return Event(id, "unreadable", None, None, None, {})
+def _damaged(id: int) -> Event:
+    return Event(id, "damaged", None, None, None, {})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from store import formats, jsontext
 from store.context.size import Sized
@@ -106,8 +107,8 @@ def stops(
         unsettled = bool(view.steps) and view.steps[-1].open
         anew = view.rewritten != rewritten
         inside = unsettled or (event.id in replies and replies[event.id] == replies.get(event.id + 1))
-        between_messages = event.id < len(events) and event.kind == events[event.id].kind == "message"
-        if inside and between_messages and not anew and event.id not in answered:
+        between_messages = event.id < len(events) and {event.kind, events[event.id].kind} <= {"message", "note"}
+        if (inside or event.kind == "note") and between_messages and not anew and event.id not in answered:
             continue
 
         size, start = _Sized(view, format, policy, counts), 0 if anew else settled
@@ -153,10 +154,5 @@ def _shared(one: list[int], other: list[int]) -> int:
 
 def _runs(numbers: Iterable[int]) -> list[list[int]]:
     """Consecutive numbers as [first, last]."""
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and runs[-1][1] == number - 1:
-            runs[-1][1] = number
-        else:
-            runs.append([number, number])
-    return runs
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    return [[run[0], run[-1]] for run in runs]

@@ -175,10 +175,10 @@ def test_a_compaction_rescans_the_view_and_not_the_log(owner, monkeypatch):
     ("change", "first", "kind"),
     [
         ("UPDATE convstore_events SET body = replace(body, 'apples', 'grapes') WHERE id = 4", 4, "message"),
-        ("UPDATE convstore_events SET body = 'not JSON' WHERE id = 4", 4, "unreadable"),
-        ("UPDATE convstore_events SET body = '[1]' WHERE id = 4", 4, "unreadable"),
-        ("DELETE FROM convstore_events WHERE id = 6", 6, "unreadable"),
-        ("UPDATE convstore_events SET kind = 'rewind', data = '{\"to\":9}' WHERE id = 6", 6, "unreadable"),
+        ("UPDATE convstore_events SET body = 'not JSON' WHERE id = 4", 4, "damaged"),
+        ("UPDATE convstore_events SET body = '[1]' WHERE id = 4", 4, "damaged"),
+        ("DELETE FROM convstore_events WHERE id = 6", 6, "damaged"),
+        ("UPDATE convstore_events SET kind = 'rewind', data = '{\"to\":9}' WHERE id = 6", 6, "damaged"),
         ("UPDATE convstore_events SET kind = 'prune' WHERE id = 6", 6, None),
     ],
 )
@@ -190,3 +190,13 @@ def test_a_broken_chain_still_gives_a_report(owner, tmp_path, change, first, kin
     assert len(found["events"]) == (chat.head() if kind else first - 1)
     assert found["events"][first - 1]["kind"] == kind if kind else found["chain"]["cut"]
     assert "Never delete anything." in found["texts"]
+
+
+def test_a_reply_imported_unfinished_and_again_whole_is_paid_for_once(owner):
+    for text, unfinished in (("Hal", True), ("Half and whole.", False)):
+        answer = records.Message(
+            conversation="c", message=reply(text), usage={"input_tokens": 90}, unfinished=unfinished
+        )
+        owner.load([records.Start("c", "anthropic"), records.Message(conversation="c", message=user()), answer])
+    [row] = logs.data(owner.conversation("c"))["usage"]
+    assert (row["calls"], row["input_tokens"], row["summaries"]) == (1, 90, False)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from store.events import Draft
 from tests.builders import calls, reply, result, user
 from tests.report import logs
 
@@ -208,3 +209,13 @@ def test_a_long_log_lays_out_few_rows_and_brings_more_on_scrolling(visit, owner,
     page.wait_for_selector(f"#history [data-id='{shown[0][0] - 1}']")
     search(page, "Task 7.")
     assert rows(page, "history")[0] == ((30, "summarised") if every else (29, "kept"))
+
+
+def test_an_agents_notes_are_neither_rows_nor_steps(visit, owner):
+    chat = owner.conversation("c")
+    chat.append([user(), *calls("1")])
+    chat._journal.write([Draft("note", {"note": {"type": "progress"}})])
+    chat.append(result("1"))
+    page = visit(chat, 1)
+    page.keyboard.press("ArrowRight")
+    assert rows(page, "history") == rows(page, "prompt") == [(1, "kept"), (2, "kept"), (4, "kept")]

@@ -18,7 +18,7 @@ function stopAt(id) {
   return low;
 }
 
-const CHANGES = ["summary", "prune", "trim", "rewind", "undo", "pin", "unpin", "redaction", "failure", "limit", "unreadable"];
+const CHANGES = ["summary", "prune", "trim", "rewind", "undo", "pin", "unpin", "redaction", "failure", "limit", "damaged"];
 const changes = stops.flatMap((stop, index) => {
   const event = eventOf(stop.at);
   const kind = CHANGES.includes(event.kind) ? event.kind : stop.removed && "compacted";
@@ -55,7 +55,7 @@ function stateAt(index) {
     if (!live.has(id)) return { mark: "rewound" };
     if (marks.has(id)) return { mark: marks.get(id) };
     if (causes.has(id)) return { mark: REMOVALS[eventOf(causes.get(id)).kind] ?? "omitted", by: causes.get(id) };
-    return { mark: kind === "unreadable" ? kind : role ? "omitted" : "plain" };
+    return { mark: kind === "damaged" ? kind : role ? "omitted" : "plain" };
   }
 
   const messages = shown.flatMap((form) => form.messages);

@@ -65,7 +65,7 @@ function makePanes(go) {
   }
 
   function showHistory(id = interest()) {
-    const pool = search ? events.filter(search.finds) : events.slice(0, state.stop.at);
+    const pool = search ? events.filter(search.finds) : events.slice(0, state.stop.at).filter((event) => event.kind !== "note");
     const groups = Map.groupBy(pool, (event) => state.fate(event).mark);
     if (!groups.has(filter)) filter = null;
     const chip = (mark, count) => {

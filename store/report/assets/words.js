@@ -3,7 +3,7 @@
 const NAMES = {
   summary: "Compaction", compacted: "Provider compaction", prune: "Prune", trim: "Trim", rewind: "Rewind",
   undo: "Undo", pin: "Pin", unpin: "Unpin", redaction: "Redaction", failure: "Failure", limit: "Overflow",
-  unreadable: "Unreadable", config: "Setup", interrupt: "Interrupt", drop_thinking: "Thinking", cache: "Cache",
+  damaged: "Damaged", unreadable: "Unreadable", config: "Setup", interrupt: "Interrupt", drop_thinking: "Thinking", cache: "Cache",
 };
 
 const MARKS = {
@@ -19,7 +19,7 @@ const MARKS = {
   rewound: "Out of the prompt: a rewind took it back",
   undone: "Out of the prompt: it was undone",
   omitted: "Not sent: it is blank, or thinking that no longer applies",
-  unreadable: "Missing from the database, or damaged",
+  damaged: "Missing from the database, or damaged",
   later: "It comes after the chosen step",
 };
 
@@ -49,14 +49,15 @@ function effect(event) {
     case "interrupt": return "unanswered calls given up on";
     case "drop_thinking": return "earlier thinking left out from here on";
     case "cache": return `prompt caching ${event.on ? "on" : "off"}`;
-    case "unreadable": return "this event is missing or damaged";
+    case "damaged": return "this event is missing or damaged";
+    case "unreadable": return "its source wrote something that is not a valid message";
     default: return "";
   }
 }
 
 function usageOf({ usage }) {
   const cached = usage?.cache_read_tokens ? ` (${percent(usage.cache_read_tokens, usage.input_tokens)} cached)` : "";
-  return usage && `${whole(usage.input_tokens)} in${cached}, ${whole(usage.output_tokens)} out`;
+  return usage?.input_tokens >= 0 && `${whole(usage.input_tokens)} in${cached}, ${whole(usage.output_tokens)} out`;
 }
 
 /** What a change cost: its own call, and the cache that the next call could not use. */
@@ -67,7 +68,7 @@ function price({ event }) {
     if (events[n].kind === "message") next = events[n].usage?.input_tokens && events[n].usage;
   }
   return sentence(
-    event.usage && `cost ${short(event.usage.input_tokens)} in, ${short(event.usage.output_tokens)} out`,
+    event.usage?.input_tokens > 0 && `cost ${short(event.usage.input_tokens)} in, ${short(event.usage.output_tokens)} out`,
     next && `next call ${short(next.input_tokens - next.cache_read_tokens)} uncached`,
   );
 }
