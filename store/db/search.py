@@ -14,7 +14,7 @@ from itertools import accumulate, islice
 from typing import NamedTuple
 
 from store import formats, jsontext
-from store.db import bloom, catalog, chain, names, read
+from store.db import catalog, chain, names, read
 from store.db.database import Database
 from store.db.link import Link
 from store.db.read import Head
@@ -51,6 +51,8 @@ def search(
     live: Sequence[range] | None = None,
 ) -> list[Hit]:
     """Newest first within a conversation; conversations in the order of `heads`. `live` restricts the ids."""
+    from store.db import bloom  # here, since it imports NumPy
+
     if not isinstance(text, str) or not text.strip():
         raise InputError("give some text to search for.")
     limit, needle = checked_limit(limit), text.casefold()
@@ -166,6 +168,8 @@ def _blocks(link: Link, owner: str, log: int | None, probes: list[int]) -> list[
 
 
 def _build(database: Database, owner: str, spans: list[Span]) -> Iterator[tuple[Span, bytes]]:
+    from store.db import bloom
+
     for log, first, last in spans:
         block = bloom.Filter()
         for event in _events(database, owner, log, first, last):
