@@ -103,7 +103,9 @@ class PydanticAI:
         provider = OpenAIProvider(openai_client=AsyncOpenAI(base_url=f"{server}/v1", **CLIENT))
         if api == "openai-chat":
             return OpenAIChatModel("fake-model", provider=provider)
-        return OpenAIResponsesModel("gpt-5", provider=provider)  # reasoning goes back only to a model known for it
+        return OpenAIResponsesModel(
+            "gpt-6.1-sol", provider=provider
+        )  # reasoning goes back only to a model known for it
 
     def options(self, user="alice", conversation="c", **more):
         from pydantic_ai.usage import UsageLimits

@@ -118,5 +118,5 @@ def test_a_provider_s_own_fields_come_back(chat):
     ]
     [asked] = items(ai.ModelRequest([ai.UserPromptPart(content)]))
     chat.append([asked.value, completion(ai.ModelResponse(parts), at=1)], format="openai-chat")
-    request, response, _ = to_messages(chat)
+    request, response = to_messages(chat)
     assert (request.parts[0].content, response.parts) == (content, parts)
