@@ -80,3 +80,5 @@ class Draft(Struct, gc=False):
     body: bytes | None = None
     tail_start_id: int | None = None
     micros: int | None = None
+    #: A summary's ledger state.
+    ledger: Json | None = None

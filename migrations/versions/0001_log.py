@@ -52,6 +52,7 @@ def upgrade() -> None:
         sa.Column("key", sa.LargeBinary),
         sa.Column("digest", sa.LargeBinary),
         required("hash", sa.LargeBinary),
+        sa.Column("ledger", sa.Text),
         sa.Column("data", sa.Text),
         sa.Column("body", sa.Text),
     )

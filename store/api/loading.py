@@ -180,12 +180,12 @@ class Target:
     def _summary(self, record: records.Summary, view: View) -> Draft:
         tail = view.head + 1 if record.tail in (None, self.position) else max(1, self._id(record.tail or 0))
         planned = plan.plan_at(view, plan.cut_at(view, tail, patient=False), request_without_tail=False)
-        settings = policy.recall(self.head and self.head.policy)
+        settings, state = policy.recall(self.head and self.head.policy), self._reader().ledger(view.summary)
         if record.text and record.text.strip():
-            data = {"prose": record.text, "ledger": summary.carried(planned, settings.trigger), "summarizer": "source"}
-            draft = summary.draft(planned, record.text, data)
+            data = {"prose": record.text, "summarizer": "source"}
+            draft = summary.draft(planned, record.text, data, summary.carried(planned, state, settings.trigger))
         else:
-            draft = summary.summarize(planned, counters.ESTIMATE.count_text_tokens, settings.trigger, None, 0)
+            draft = summary.summarize(planned, state, counters.ESTIMATE.count_text_tokens, settings.trigger, None, 0)
             draft.data["summarizer"] = "offline"
         if tail < view.tail_start:  # the source's tail reaches back past its previous summary's
             draft.tail_start_id = tail

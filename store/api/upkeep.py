@@ -201,7 +201,8 @@ class Upkeep:
 
     def _written(self, planned: plan.Plan, name: str, writer: summary.Writer | None, most: int) -> Draft:
         size = self.size
-        draft = summary.summarize(planned, size.counter.count_text_tokens, size.trigger, writer, most)
+        state = self.journal.reader(self.head).ledger(planned.view.summary)
+        draft = summary.summarize(planned, state, size.counter.count_text_tokens, size.trigger, writer, most)
         draft.data |= {"trigger": self.trigger, "summarizer": name, "tokens": size.tokens, "budget": size.budget}
         return draft
 

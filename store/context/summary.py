@@ -30,8 +30,10 @@ class Writer:
     instructions: str | None = None
 
 
-def summarize(plan: Plan, count: Count, trigger: int, writer: Writer | None = None, most: int = 0) -> Draft:
-    """`trigger` sets the ledger's budget. `most`, if given, is the size to keep the whole summary to."""
+def summarize(
+    plan: Plan, state: Json | None, count: Count, trigger: int, writer: Writer | None = None, most: int = 0
+) -> Draft:
+    """`state` is the last summary's ledger. `trigger` sets the new one's budget, and `most` caps the whole summary."""
     earlier = plan.view.summary
     previous, prose = earlier.message["content"] if earlier else "", _prose(plan)
     pieces = [(piece, count(piece)) for piece in map(tagged, lines(plan.head, plan.view.edits))]
@@ -54,10 +56,10 @@ def summarize(plan: Plan, count: Count, trigger: int, writer: Writer | None = No
         share = min(room, most * 2 // 3)
         shown = prose if count(prose) <= share else prose[: len(prose) * share // count(prose)] + "…"
         room = min(room, most - count(shown))
-    state = carried(plan, trigger)
+    state = carried(plan, state, trigger)
     notes = ledger.render(state, room, count, progress=not writer) if room > 0 else ""
     text = "\n\n".join(escaped(section) for section in (shown, notes) if section) or "Earlier messages were removed."
-    return draft(plan, text, facts | {"ledger": state, "prose": prose})
+    return draft(plan, text, facts | {"prose": prose}, state)
 
 
 def _failure(reason: str, facts: Json) -> SummaryError:
@@ -70,15 +72,15 @@ def _prose(plan: Plan) -> str:
     return plan.view.summary.data.get("prose", "") if plan.view.summary else ""
 
 
-def carried(plan: Plan, trigger: int) -> Json:
+def carried(plan: Plan, earlier: Json | None, trigger: int) -> Json:
     """The ledger after this compaction. It reads outputs as they were appended, not as a prune left them."""
-    earlier = plan.view.summary.data.get("ledger") if plan.view.summary else None
     return ledger.update(earlier, list(lines(plan.head, {})), ledger.allowance(trigger))
 
 
-def draft(plan: Plan, text: str, data: Json) -> Draft:
+def draft(plan: Plan, text: str, data: Json, state: Json) -> Draft:
     message = {"role": "assistant", "content": text}
-    return Draft("summary", plan.data() | data, "assistant", None, message, jsontext.dumps(message), plan.tail_start_id)
+    body = jsontext.dumps(message)
+    return Draft("summary", plan.data() | data, "assistant", None, message, body, plan.tail_start_id, ledger=state)
 
 
 def _fold(writer: Writer, pieces: list[tuple[str, int]], summary: str, words: int, count: Count) -> tuple[str, Json]:

@@ -51,6 +51,7 @@ class _Event(Struct):
     tail_start_id: Number | None = None
     key: str | None = None
     digest: str | None = None
+    ledger: str | None = None
     data: str | None = None
     body: str | None = None
 
@@ -157,7 +158,7 @@ class _Restoring:
         log = self._log(values.pop("log"))
         values |= {key: bytes.fromhex(values[key]) for key in _BINARY if values[key] is not None}
         row = Row(**values)
-        if row.id not in self.segments.get(log, ()) or "\0" in f"{row.data}{row.body}":
+        if row.id not in self.segments.get(log, ()) or "\0" in f"{row.ledger}{row.data}{row.body}":
             raise InputError("this event is not part of the conversation above it.")
         if log not in self.stored:
             self.stored[log] = self._last(log)
@@ -165,7 +166,7 @@ class _Restoring:
         if row.id > self.stored[log]:
             _check(row)
             self.pending.append((log, row))
-            self.bytes += len(row.body or row.data or "") + 200
+            self.bytes += len(row.body or row.data or "") + len(row.ledger or "") + 200
             if self.bytes > _BATCH_BYTES:
                 self._flush()
 

@@ -40,7 +40,7 @@ def _positions(text: bytes) -> Iterator[Numbers]:
 
     def hashed(starts: Numbers, length: int, bits: int) -> Numbers:
         features = _distinct(starts & np.uint64(256**length - 1)) + np.uint64(length << 59)
-        mixed = (features ^ (features >> np.uint64(29))) * _MULTIPLIERS[:bits, None]
+        mixed: Numbers = (features ^ (features >> np.uint64(29))) * _MULTIPLIERS[:bits, None]
         return (mixed >> np.uint64(33)).ravel()
 
     for before, after, bits in _WINDOWS:

@@ -29,6 +29,7 @@ class Row(NamedTuple):
     key: bytes | None
     digest: bytes | None
     hash: bytes
+    ledger: str | None
     data: str | None
     body: str | None
 
@@ -38,12 +39,12 @@ ALL = ", ".join(Row._fields)
 READ = "id, kind, role, format, created_at, tail_start_id, salt, data, body"
 
 
-def digest(salt: bytes, data: bytes, body: bytes) -> bytes:
-    return sha256(b"".join((salt, data, b"\n", body))).digest()
+def digest(salt: bytes, data: bytes, body: bytes, ledger: bytes) -> bytes:
+    return sha256(b"".join((salt, data, b"\n", body, b"\n", ledger))).digest()
 
 
 def content_digest(row: Row) -> bytes:
-    return digest(row.salt, (row.data or "").encode(), (row.body or "").encode())
+    return digest(row.salt, (row.data or "").encode(), (row.body or "").encode(), (row.ledger or "").encode())
 
 
 def link(previous: bytes, content: bytes, envelope: Sequence[Any], key: bytes | None) -> bytes:
@@ -70,15 +71,17 @@ def seal(drafts: Sequence[Draft], id: int, hash: bytes, now: int, key: bytes | N
         data, body = jsontext.dumps(draft.data) if draft.data else b"", draft.body or b""
         micros = now if draft.micros is None else draft.micros
         envelope = (id + n + 1, draft.kind, draft.role, draft.format, micros, draft.tail_start_id)
-        hash = link(hash, digest(salt, data, body), envelope, key)
-        rows.append((*envelope, salt, key, None, hash, data.decode() or None, body.decode() or None))
+        ledger = jsontext.dumps(draft.ledger) if draft.ledger else b""
+        hash = link(hash, digest(salt, data, body, ledger), envelope, key)
+        texts = (ledger.decode() or None, data.decode() or None, body.decode() or None)
+        rows.append((*envelope, salt, key, None, hash, *texts))
         key = None
     return rows
 
 
 def readable(rows: Sequence[Any]) -> list[Any]:
     """The `READ` columns of whole rows."""
-    return [row[:7] + row[10:] for row in rows]
+    return [row[:7] + row[-2:] for row in rows]
 
 
 def events(rows: Sequence[Any], *, sendable: bool = False) -> list[Event]:

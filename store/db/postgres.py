@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Error = psycopg.Error
 PLACEHOLDER = "$"
 
-_TYPES = ("int8", "text", "text", "text", "int8", "int8", "bytea", "bytea", "bytea", "bytea", "text", "text")
+_TYPES = ("int8", *["text"] * 3, "int8", "int8", *["bytea"] * 4, *["text"] * 3)
 #: Up to this many events go in with their update as one statement, and so one round trip. More are copied in.
 INLINE = 8
 _DURABLE = "SELECT set_config('synchronous_commit', 'on', {}) WHERE current_setting('synchronous_commit') = 'off'"

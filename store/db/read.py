@@ -9,7 +9,7 @@ from store import jsontext
 from store.db import chain, names
 from store.db.link import Link
 from store.errors import IntegrityError, NotFoundError
-from store.events import Event
+from store.events import Event, Json
 
 #: Calls a function with a link: `Database.read`, or `within(link)` inside a transaction.
 Run = Callable[..., Any]
@@ -142,6 +142,10 @@ class Reader:
         """Rows of these kinds, found through the index of everything that is not a message."""
         condition = f" AND kind <> 'message' AND kind IN ({', '.join(map(repr, kinds))})"
         return self.run(select, self.owner, self.head.segments(first), columns, condition)  # type: ignore[no-any-return]
+
+    def ledger(self, summary: Event | None) -> Json | None:
+        text = summary and self.rows(summary.id, summary.id, "id, ledger")[0][1]
+        return jsontext.loads(text) if text else None
 
     def floor(self, upto: int) -> int:
         """Where a scan back from `upto` will probably stop or jump."""

@@ -59,7 +59,7 @@ class _Rewrite:
         starts = catalog.starts(heads)
         for log, (_, last) in holders.items():
             for row in self._rows(log, starts[log], last):
-                if secret.may_be_in(row.body) or secret.may_be_in(row.data):
+                if any(map(secret.may_be_in, (row.body, row.data, row.ledger))):
                     self._rewrite(log, row, secret.whole)
         # Only after the secret, and on the same branch, can a summary or a snippet hold a piece of it.
         for log, (head, last) in holders.items():
@@ -101,20 +101,24 @@ class _Rewrite:
 
     def _rewrite(self, log: int, row: Row, replace: Replace) -> None:
         event = chain.events(chain.readable([row]))[0]
+        if row.ledger:
+            event.data["ledger"] = jsontext.loads(row.ledger)
         message, data = self.secret.event(event, replace)
         if (message, data) == (event.message, event.data):
             return
+        ledger = row.ledger and jsontext.dumps(data.pop("ledger")).decode()
         # With the old salt gone, the old digest cannot be used to test guesses at the secret.
         new = row._replace(
             salt=os.urandom(chain.SALT),
             digest=row.digest or chain.content_digest(row),
+            ledger=ledger,
             data=row.data and jsontext.dumps(data).decode(),
             body=row.body and jsontext.dumps(message).decode(),
         )
         self.changed[log][row.id] = chain.content_digest(new).hex()
         self.growth[log] += len(new.body or new.data or "") - event.size
         if not self.dry_run:
-            sql = """UPDATE {events} SET salt = $4, digest = $5, data = $6, body = $7
+            sql = """UPDATE {events} SET salt = $4, digest = $5, data = $6, body = $7, ledger = $8
                 WHERE owner = $1 AND log = $2 AND id = $3"""
-            self.link.run(sql, self.owner, log, row.id, new.salt, new.digest, new.data, new.body)
+            self.link.run(sql, self.owner, log, row.id, new.salt, new.digest, new.data, new.body, new.ledger)
             search.forget(self.link, self.owner, log, row.id, row.id)

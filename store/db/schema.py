@@ -42,6 +42,8 @@ events = Table(
     # Set by redaction alone: the digest that the content had when it was chained.
     Column("digest", LargeBinary),
     Column("hash", LargeBinary, nullable=False),
+    # What a summary hands on to the next. It is large and no prompt needs it, so it is not in `data`.
+    Column("ledger", Text),
     Column("data", Text),
     Column("body", Text),
 )

@@ -25,7 +25,7 @@ INLINE = 0
 _SETTINGS = {"busy_timeout": 3, "synchronous": 2, "secure_delete": 1}
 # What is mapped counts as our memory. The -wal file would otherwise stay as large as the largest import.
 _OWN_SETTINGS = {"mmap_size": 64 * 2**20, "journal_size_limit": 64 * 2**20}
-_INSERT = f"INSERT INTO {{events}} VALUES ({', '.join('?' * 14)})"
+_INSERT = f"INSERT INTO {{events}} VALUES ({', '.join('?' * 15)})"
 
 #: Closing a file drops all of the process's locks on it, even those of another thread's connection.
 _creating = threading.Lock()

@@ -85,12 +85,12 @@ def _verify(reader: Reader, anchor: str | None, accept: Collection[int]) -> str:
 
 def _well_formed(row: Row) -> bool:
     """The hash cannot tell text moved into the salt, an empty value from none, or a blob from its base64."""
-    _, kind, role, format, _, _, salt, _, digest, _, data, body = row
+    _, kind, role, format, _, _, salt, _, digest, _, ledger, data, body = row
     return (
         type(salt) is bytes
         and len(salt) == chain.SALT
-        and bytes not in map(type, (kind, role, format, data, body))
-        and "" not in (data, body)
+        and bytes not in map(type, (kind, role, format, ledger, data, body))
+        and "" not in (ledger, data, body)
         and (digest is None or (type(digest) is bytes and len(digest) == len(chain.GENESIS)))
     )
 

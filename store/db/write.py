@@ -61,7 +61,7 @@ def sealed(head: Head, drafts: Sequence[Draft], policy: str | None = None, key: 
 
 def store(link: Link, owner: str, name: str, written: Written, policy: str | None = None) -> bool:
     before, after, rows = written
-    size = sum(len(row[11] or row[10] or "") for row in rows)
+    size = sum(len(row[-1] or row[-2] or "") for row in rows)
     moved = (owner, name, before.epoch, before.hash, after.id, after.hash, after.floor, policy, size, rows[-1][4])
     return link.advance(_ADVANCE, moved, before.log, rows)
 

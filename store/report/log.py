@@ -47,9 +47,7 @@ def _usable(event: Event) -> bool:
 
 
 def _sendable(event: Event) -> Event:
-    # A summary's ledger is large, and only the next summary reads it.
-    data = {name: value for name, value in event.data.items() if name != "ledger"}
-    message, data = jsontext.loads_sendable(jsontext.dumps([event.message, data]))
+    message, data = jsontext.loads_sendable(jsontext.dumps([event.message, event.data]))
     return replace(event, message=message, data=data)
 
 

@@ -23,6 +23,7 @@ EDITS = {
     "digest": bytes(32),
     "hash": bytes(32),
     "data": '{"pin":true}',
+    "ledger": '{"forged":1}',
     "body": '{"role":"user","content":"forged"}',
 }
 
