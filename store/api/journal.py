@@ -139,7 +139,7 @@ class Journal:
                 d.tail_start_id,
                 row[4],
                 row[6],
-                len(row[-1] or row[-2] or ""),
+                len(d.body or row[-2] or ""),
             )
             for d, row in zip(drafts, rows, strict=True)
         ]

@@ -36,7 +36,7 @@ class Row(NamedTuple):
 
 ALL = ", ".join(Row._fields)
 #: The columns that `events` takes.
-READ = "id, kind, role, format, created_at, tail_start_id, salt, data, body"
+READ = "id, kind, role, format, created_at, tail_start_id, salt, data, {raw_body}"
 
 
 def digest(salt: bytes, data: bytes, body: bytes, ledger: bytes) -> bytes:
@@ -81,7 +81,7 @@ def seal(drafts: Sequence[Draft], id: int, hash: bytes, now: int, key: bytes | N
 
 def readable(rows: Sequence[Any]) -> list[Any]:
     """The `READ` columns of whole rows."""
-    return [row[:7] + row[-2:] for row in rows]
+    return [(*row[:7], row[-2], row[-1] and row[-1].encode()) for row in rows]
 
 
 def events(rows: Sequence[Any], *, sendable: bool = False) -> list[Event]:

@@ -81,9 +81,8 @@ class Database:
         self.schema, self.timeout = schema, timeout
         self.where = url.database or "in memory" if self.kind == "sqlite" else url.set(query={}).render_as_string()
         self.dialect = importlib.import_module(f"store.db.{self.kind}")
-        self.statements = Statements(
-            {name: self.qualified(f"convstore_{name}") for name in _TABLES}, self.dialect.PLACEHOLDER
-        )
+        tables = {name: self.qualified(f"convstore_{name}") for name in _TABLES}
+        self.statements = Statements(tables | {"raw_body": self.dialect.RAW_BODY}, self.dialect.PLACEHOLDER)
         try:
             self.engine: Engine = target if isinstance(target, Engine) else self.dialect.engine(url, timeout, create)
         except (OSError, ValueError, exc.SQLAlchemyError) as error:

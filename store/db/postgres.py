@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Error = psycopg.Error
 PLACEHOLDER = "$"
+RAW_BODY = "convert_to(body, 'UTF8')"
 
 _TYPES = ("int8", *["text"] * 3, "int8", "int8", *["bytea"] * 4, *["text"] * 3)
 #: Up to this many events go in with their update as one statement, and so one round trip. More are copied in.

@@ -116,7 +116,7 @@ class _Rewrite:
             body=row.body and jsontext.dumps(message).decode(),
         )
         self.changed[log][row.id] = chain.content_digest(new).hex()
-        self.growth[log] += len(new.body or new.data or "") - event.size
+        self.growth[log] += len(new.body or new.data or "") - len(row.body or row.data or "")
         if not self.dry_run:
             sql = """UPDATE {events} SET salt = $4, digest = $5, data = $6, body = $7, ledger = $8
                 WHERE owner = $1 AND log = $2 AND id = $3"""

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 Error = sqlite3.Error
 PLACEHOLDER = "?"
+#: A message's text as UTF-8, which the JSON decoder takes without a detour through `str`.
+RAW_BODY = "CAST(body AS BLOB)"
 #: No append is a single statement.
 INLINE = 0
 

@@ -86,7 +86,9 @@ def outline(message: Json) -> Outline:
             tidy = type(block.get("input")) is dict and block["name"] != ""
         elif kind == "tool_result":
             results += (block["tool_use_id"],)
-            tidy = previous in (None, kind) and "status" not in block and _tidy_output(block.get("content"))
+            output = block.get("content")
+            tidy = (previous is None or previous == kind) and "status" not in block and bool(output)
+            tidy = tidy and (not output.isspace() if type(output) is str else _all_text(output))
         elif kind == "text":
             tidy = not results and not blank(block["text"])
             if block.get("citations"):
@@ -105,10 +107,8 @@ def outline(message: Json) -> Outline:
     return calls, results, flags | UNTIDY | UNFINISHED if kind in _THINKING else flags
 
 
-def _tidy_output(content: Any) -> bool:
-    if type(content) is not list:
-        return bool(content) and not content.isspace()
-    return bool(content) and all(len(b) == 2 and b["type"] == "text" and not blank(b["text"]) for b in content)
+def _all_text(blocks: list[Json]) -> bool:
+    return all(len(block) == 2 and block["type"] == "text" and not blank(block["text"]) for block in blocks)
 
 
 def _signed(block: Json) -> bool:

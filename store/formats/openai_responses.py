@@ -79,12 +79,14 @@ def role(message: Json) -> str:
 
 def outline(message: Json) -> Outline:
     kind = message.get("type", "message")
+    if kind == "function_call" and "call_id" in message and type(message.get("arguments")) is str:
+        return (message["call_id"],), (), 0
+    if kind == "function_call_output" and "call_id" in message and type(message.get("output")) is str:
+        return (), (message["call_id"],), 0
     if kind in _CALLS:
-        tidy = kind == "function_call" and "call_id" in message and type(message.get("arguments")) is str
-        return (_call_id(message),), (), 0 if tidy else UNTIDY
+        return (_call_id(message),), (), UNTIDY
     if kind in _OUTPUTS:
-        tidy = kind == "function_call_output" and "call_id" in message and type(message.get("output")) is str
-        return (), (_call_id(message),), 0 if tidy else UNTIDY
+        return (), (_call_id(message),), UNTIDY
     if kind == "message":
         content = message["content"]
         flags = UNFINISHED if message["role"] == "assistant" else 0

@@ -22,7 +22,7 @@ class _Items:
 
     def __init__(self) -> None:
         self.steps = 0
-        self.items: list[Json] = []
+        self.messages: list[Json] = []
         self.copier = Copier()
 
     def snapshot(self) -> "_Items":
@@ -37,10 +37,10 @@ def live(chat: Conversation) -> list[Json]:
         known: _Items = view.renderings.get(__name__) or view.renderings.setdefault(__name__, _Items())
         finished = max(known.steps, len(view.steps) - 1)
         for index in range(known.steps, finished):
-            known.items += _of_step(journal, head, view, index)
+            known.messages += _of_step(journal, head, view, index)
             known.steps += 1
         last = _of_step(journal, head, view, finished) if view.steps else []
-        return known.copier.copy(known.items) + Copier().copy(last)
+        return known.copier.copy(known.messages) + Copier().copy(last)
 
     def if_it_fits(view: View, head: Head) -> list[Json] | None:
         size = Sized(view, openai_responses, journal.policy_for(head))

@@ -1,5 +1,7 @@
 """Hands out copies of messages, so that no caller can reach the cached ones."""
 
+from collections.abc import Callable
+from operator import call
 from typing import Any
 
 from store.events import Json
@@ -13,29 +15,28 @@ class Copier:
     """
 
     def __init__(self) -> None:
-        self.containers: list[Any] = [[]]
+        #: The `copy` method of each container, and which of them are the messages.
+        self.makers: list[Callable[[], Any]] = []
+        self.roots: list[int] = []
         self.links: list[tuple[int, Any, int]] = []
 
     def copy(self, messages: list[Json]) -> list[Json]:
         """`messages` must start with those of the previous call."""
-        root = self.containers[0]
-        for n in range(len(root), len(messages)):
-            root.append(None)
-            self._learn(0, n, messages[n])
-        copies = [container.copy() for container in self.containers]
+        self.roots += map(self._learn, messages[len(self.roots) :])
+        copies = list(map(call, self.makers))
         for parent, key, child in self.links:
             copies[parent][key] = copies[child]
-        return copies[0]  # type: ignore[no-any-return]
+        return [copies[root] for root in self.roots]
 
-    def _learn(self, parent: int, key: Any, container: Any) -> None:
-        index = len(self.containers)
-        self.containers.append(container)
-        self.links.append((parent, key, index))
-        for inner, value in container.items() if type(container) is dict else enumerate(container):
+    def _learn(self, container: Any) -> int:
+        index = len(self.makers)
+        self.makers.append(container.copy)
+        for key, value in container.items() if type(container) is dict else enumerate(container):
             if type(value) is dict or type(value) is list:
-                self._learn(index, inner, value)
+                self.links.append((index, key, self._learn(value)))
+        return index
 
     def snapshot(self) -> "Copier":
         other = Copier()
-        other.containers, other.links = [list(self.containers[0]), *self.containers[1:]], list(self.links)
+        other.makers, other.roots, other.links = self.makers.copy(), self.roots.copy(), self.links.copy()
         return other

@@ -51,17 +51,23 @@ class Rendering:
         format, messages, ends, used = self.format, self.messages, self.ends, self._calls.used
         name, legal, unique = format.NAME, format.legal_id, format.UNIQUE_IDS
         start, rewritten = view.starts.get(name, 0), view.rewritten_in(format)
+        # The provider's own compaction stands for everything before it but system and pinned messages.
         pinned = view.pinned() if len(ends) < start else set()
+        for step in view.steps[len(ends) : min(start, upto)]:
+            if steps.is_system(step) or not pinned.isdisjoint(event.id for event in step.events):
+                self._repair(step, view)
+            ends.append(len(messages))
         for step in view.steps[len(ends) : upto]:
-            first, calls = step.events[0], step.calls
-            if len(ends) < start and not steps.is_system(step) and pinned.isdisjoint(e.id for e in step.events):
-                ends.append(len(messages))
-                continue
-            tidy = not (step.flags & UNTIDY or step.waiting or first.format != name or first.kind == "summary")
-            if tidy and calls:
-                distinct = len(calls) == 1 or len(set(calls)) == len(calls)
-                tidy = distinct and all(map(legal, calls)) and not (unique and not used.isdisjoint(calls))
-            if tidy and not (step.flags & BOUND and first.id <= rewritten) and first.role not in SYSTEM_ROLES:
+            first, calls, flags = step.events[0], step.calls, step.flags
+            tidy = first.format == name and first.kind != "summary" and first.role not in SYSTEM_ROLES
+            if flags and (flags & UNTIDY or (flags & BOUND and first.id <= rewritten)):
+                tidy = False
+            if step.waiting or (len(calls) > 1 and len(set(calls)) < len(calls)):
+                tidy = False
+            for id in calls:
+                if not legal(id) or (unique and id in used):
+                    tidy = False
+            if tidy:
                 used.update(calls)
                 for event in step.events:
                     messages.append(event.message)

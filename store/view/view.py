@@ -58,8 +58,7 @@ class View:
             self._place_front(live.boundary, live.kept)
         #: How many of the steps precede the tail.
         self.front = len(self.steps)
-        for event in live.tail:
-            self._place(event)
+        self._place(live.tail)
 
     def add(self, event: Event) -> bool:
         """Takes the next event of the log, or returns false if the log must be scanned again."""
@@ -68,7 +67,7 @@ class View:
         self.head = event.id
         if event.data:
             self._note(event)
-        self._place(event)
+        self._place((event,))
         return True
 
     def snapshot(self) -> "View":
@@ -142,20 +141,23 @@ class View:
                 self.summary = event
                 told = {"role": "user", "content": _SUMMARY.format(event.message["content"])}
                 event = replace(event, role="user", format=DEFAULT, message=told)
-            self._place(event)
+            self._place((event,))
         steps.close(self.steps)
         self.last = 0
 
-    def _place(self, event: Event) -> None:
-        if event.kind != "message" and not self._speaks(event):
-            return
-        flags = steps.add(self.steps, event)
-        if event.id in self.edits:
-            self.steps[-1].flags |= UNTIDY
-        if event.data or flags > UNTIDY or event.role in SYSTEM_ROLES:
-            self._consider(event, flags)
-        self.last = event.id
-        self.bytes += event.size
+    def _place(self, events: Sequence[Event]) -> None:
+        found, edits, add, size = self.steps, self.edits, steps.add, 0
+        for event in events:
+            if event.kind != "message" and not self._speaks(event):
+                continue
+            flags = add(found, event)
+            if edits and event.id in edits:
+                found[-1].flags |= UNTIDY
+            if flags > UNTIDY or event.data or event.role in SYSTEM_ROLES:
+                self._consider(event, flags)
+            self.last = event.id
+            size += event.size
+        self.bytes += size
 
     def _speaks(self, event: Event) -> bool:
         if event.kind in ("interrupt", "continue"):
