@@ -20,6 +20,7 @@ from urllib.parse import urlsplit
 
 import psycopg
 from psycopg import sql
+from psycopg.conninfo import conninfo_to_dict
 
 _HOST = "127.0.0.1"
 _USER = "convstore"
@@ -83,6 +84,12 @@ def drop_database(server_url: str, url: str) -> None:
     name = urlsplit(url).path.removeprefix("/")
     with psycopg.connect(server_url, autocommit=True) as connection:
         connection.execute(sql.SQL("DROP DATABASE {} WITH (FORCE)").format(sql.Identifier(name)))
+
+
+def at_port(url: str, port: int) -> str:
+    """The same login and database, at another port of loopback."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=f"{parts.netloc.rpartition('@')[0]}@{_HOST}:{port}").geturl()
 
 
 class Postgres:
@@ -166,17 +173,18 @@ class Postgres:
 class PgBouncer:
     """A pooler in transaction mode in front of every database of `server`."""
 
-    def __init__(self, server: Postgres, *, pool_size: int = 5) -> None:
+    def __init__(self, server: Postgres | str, *, pool_size: int = 5) -> None:
         self._program = find_pgbouncer()
-        self._server = server
+        self._direct = server if isinstance(server, str) else server.url
+        self._login = conninfo_to_dict(self._direct)
         self._pool_size = pool_size
         self.port = _free_port()
-        self.url = self.url_for(server.url)
+        self.url = self.url_for(self._direct)
 
     def __enter__(self) -> Self:
         self.folder = _private_folder("convstore-pgbouncer-")
         self.log = self.folder / "server.log"
-        _write(self.folder / "users.txt", f'"{_USER}" "{self._server.password}"\n')
+        _write(self.folder / "users.txt", f'"{self._login["user"]}" "{self._login.get("password", "")}"\n')
         _write(self.folder / "pgbouncer.ini", self._configuration())
         with self.log.open("w") as log:
             command = [self._program, "pgbouncer.ini"]
@@ -196,15 +204,15 @@ class PgBouncer:
 
     def url_for(self, direct_url: str) -> str:
         """The same database, reached through the pooler."""
-        return direct_url.replace(f"{_HOST}:{self._server.port}/", f"{_HOST}:{self.port}/")
+        return at_port(direct_url, self.port)
 
     def new_database(self) -> str:
-        return self.url_for(self._server.new_database())
+        return self.url_for(create_database(self._direct))
 
     def _configuration(self) -> str:
         lines = [
             "[databases]",
-            f"* = host={_HOST} port={self._server.port}",
+            f"* = host={self._login['host']} port={self._login.get('port', 5432)}",
             "[pgbouncer]",
             f"listen_addr = {_HOST}",
             f"listen_port = {self.port}",

@@ -8,8 +8,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 from psycopg import sql
 
-from scripts.postgres import NotInstalledError, Postgres, create_database, drop_database
+from scripts.postgres import NotInstalledError, PgBouncer, Postgres, create_database, drop_database
 from tests.shared import HAS_SHARED, SHARED, unavailable
+
+#: "pgbouncer" or "citus" runs the Postgres half of every test through a pooler, or on distributed tables.
+THROUGH = os.environ.get("CONVSTORE_TEST_THROUGH")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -18,6 +21,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
+    if THROUGH not in (None, "pgbouncer", "citus"):
+        raise pytest.UsageError("CONVSTORE_TEST_THROUGH is pgbouncer or citus")
     # Not a fixture: imports and fixtures of wider scope read the environment before any test's fixtures run.
     for name in list(os.environ):
         if name == "CONVSTORE_URL" or name.startswith(("ANTHROPIC_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_")):
@@ -65,11 +70,39 @@ def sqlite_url(tmp_path):
 
 
 @pytest.fixture
-def postgres_url(_worker_database):
+def postgres_url(request):
+    if THROUGH == "citus":
+        from store import Store
+
+        url = request.getfixturevalue("citus_url")
+        with Store(url) as store:
+            store.distribute()
+        return url
+    url = request.getfixturevalue("direct_url")
+    return request.getfixturevalue("pooler").url_for(url) if THROUGH else url
+
+
+@pytest.fixture
+def direct_url(_worker_database):
+    """An empty database on plain Postgres, whatever `postgres_url` goes through."""
     # Emptying one database is several times quicker than creating another.
     with psycopg.connect(_worker_database, autocommit=True) as connection:
         _empty(connection)
     return _worker_database
+
+
+@pytest.fixture
+def citus_url():
+    """A coordinator's database that has the extension and its workers. Its convstore tables are dropped."""
+    if not (url := os.environ.get("CONVSTORE_TEST_CITUS")):
+        pytest.skip("needs a Citus coordinator: set CONVSTORE_TEST_CITUS to the URL of a database for tests")
+    with psycopg.connect(url, autocommit=True) as connection:
+        if "test" not in connection.info.dbname:
+            pytest.fail("the database in CONVSTORE_TEST_CITUS is emptied, so its name must contain 'test'")
+        tables = ("conversations", "events", "search", "permits", "version")
+        connection.execute(f"DROP TABLE IF EXISTS {', '.join(f'convstore_{table}' for table in tables)}")
+        connection.execute("DROP FUNCTION IF EXISTS convstore_refuse")
+    return url
 
 
 @pytest.fixture
@@ -95,6 +128,17 @@ def postgres_server_url():
         yield server.url
         return
     unavailable("Postgres is not installed: install it, or set CONVSTORE_TEST_POSTGRES to a server's URL")
+
+
+@pytest.fixture(scope="session")
+def pooler(postgres_server_url):
+    """PgBouncer in transaction mode, in front of that server."""
+    try:
+        bouncer = PgBouncer(postgres_server_url)
+    except NotInstalledError as error:
+        unavailable(str(error))
+    with bouncer:
+        yield bouncer
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,26 @@
+import pytest
+
+from scripts.postgres import NotInstalledError, find_postgres
+from tests.ops.proxy import Proxy
+from tests.shared import unavailable
+
+
+@pytest.fixture
+def installed_postgres():
+    """For tests that start a server of their own, since they stop it or starve it."""
+    try:
+        find_postgres()
+    except NotInstalledError as error:
+        unavailable(str(error))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def bare_url(request):
+    """As `url`, but never through a pooler and never with tables."""
+    return request.getfixturevalue("sqlite_url" if request.param == "sqlite" else "direct_url")
+
+
+@pytest.fixture
+def proxy(postgres_url):
+    with Proxy(postgres_url) as running:
+        yield running

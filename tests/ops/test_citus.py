@@ -1,0 +1,58 @@
+import re
+from datetime import timedelta
+
+import psycopg
+import pytest
+from sqlalchemy import event
+
+from store import Store
+from store.db.schema import metadata
+from tests.audit.tools import sql, talk
+from tests.ops.tools import engine_for, everyday, everything, refused
+
+SHARD = re.compile(r"\b(convstore_[a-z]+)_(\d+)\b")
+
+
+def test_only_citus_can_distribute(bare_url):
+    with Store(bare_url) as db, refused("only Postgres with Citus"):
+        db.distribute()
+
+
+@pytest.mark.parametrize("schema", [None, "Chats"])
+def test_distributing_keeps_the_data_and_the_guards_and_can_be_repeated(citus_url, schema):
+    sql(citus_url, 'DROP SCHEMA IF EXISTS "Chats" CASCADE')
+    events = f'"{schema or "public"}".convstore_events'
+    with Store(citus_url, schema=schema) as db:
+        everyday(db.user("alice"))
+        anchors = db.verify()
+        assert (db.distribute(), db.distribute()) == (list(metadata.tables), [])
+        assert db.verify() == anchors
+        # No erasure would reach rows left behind on the coordinator.
+        assert sql(citus_url, "SELECT pg_relation_size(?::regclass)", events) == [(0,)]
+        for statement in (f"UPDATE {events} SET body = '{{}}'", f"DELETE FROM {events}", f"TRUNCATE {events}"):
+            with pytest.raises(psycopg.Error, match="immutable"):
+                sql(citus_url, statement)
+        everything(db.user("bob"))
+
+
+def test_everything_that_one_user_does_touches_one_shard_of_each_table(citus_url):
+    engine, touched = engine_for(citus_url), set()
+
+    @event.listens_for(engine, "connect")
+    def listen(connection, _):
+        connection.add_notice_handler(lambda notice: touched.update(SHARD.findall(notice.message_primary)))
+        connection.execute("SET citus.log_remote_commands = on")
+        connection.commit()
+
+    with Store(engine) as db:
+        db.distribute()
+        for name in ("alice", "bob", "carol"):
+            touched.clear()
+            person = db.user(name)
+            everything(person)
+            talk(person.conversation("c"), 1).rewind(1)
+            person.expire(timedelta(0))
+            place = "SELECT get_shard_id_for_distribution_column(?::regclass, ?::text)::text"
+            tables = [table for table in metadata.tables if table != "convstore_permits"]
+            assert touched == {(table, sql(citus_url, place, table, f"default/{name}")[0][0]) for table in tables}
+    engine.dispose()
