@@ -64,6 +64,12 @@ def url(request):
     return request.getfixturevalue(f"{request.param}_url")
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def bare_url(request):
+    """As `url`, but never through a pooler and never with tables."""
+    return request.getfixturevalue("sqlite_url" if request.param == "sqlite" else "direct_url")
+
+
 @pytest.fixture
 def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path.as_posix()}/store.db"

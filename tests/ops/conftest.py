@@ -14,12 +14,6 @@ def installed_postgres():
         unavailable(str(error))
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def bare_url(request):
-    """As `url`, but never through a pooler and never with tables."""
-    return request.getfixturevalue("sqlite_url" if request.param == "sqlite" else "direct_url")
-
-
 @pytest.fixture
 def proxy(postgres_url):
     with Proxy(postgres_url) as running:
