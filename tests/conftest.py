@@ -105,7 +105,6 @@ def citus_url():
     with psycopg.connect(url, autocommit=True) as connection:
         if "test" not in connection.info.dbname:
             pytest.fail("the database in CONVSTORE_TEST_CITUS is emptied, so its name must contain 'test'")
-        _reset_settings(connection)
         tables = ("conversations", "events", "search", "permits", "version")
         connection.execute(f"DROP TABLE IF EXISTS {', '.join(f'convstore_{table}' for table in tables)}")
         connection.execute("DROP FUNCTION IF EXISTS convstore_refuse")
@@ -155,18 +154,14 @@ def _worker_database(postgres_server_url):
     drop_database(postgres_server_url, url)
 
 
-def _reset_settings(connection):
-    connection.execute("SET default_transaction_read_only = off")
-    connection.execute(sql.SQL("ALTER DATABASE {} RESET ALL").format(sql.Identifier(connection.info.dbname)))
-
-
 def _empty(connection):
     # A connection that an earlier test left open could hold a lock for ever.
     connection.execute(
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
         " WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'"
     )
-    _reset_settings(connection)
+    connection.execute("SET default_transaction_read_only = off")
+    connection.execute(sql.SQL("ALTER DATABASE {} RESET ALL").format(sql.Identifier(connection.info.dbname)))
     schemas = connection.execute("SELECT nspname FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema$)'")
     for (schema,) in schemas.fetchall():
         connection.execute(sql.SQL("DROP SCHEMA {} CASCADE").format(sql.Identifier(schema)))
