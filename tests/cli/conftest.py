@@ -54,3 +54,9 @@ def chat(alice):
         chat.prepare()
         chat.append(reply(f"Answer {n}") | {"model": "m", "usage": {"input_tokens": 500 * (n + 1), "output_tokens": 5}})
     return chat
+
+
+@pytest.fixture(autouse=True)
+def _width(monkeypatch):
+    """Rows are cut to the terminal that the tests happen to run in."""
+    monkeypatch.setenv("COLUMNS", "120")
