@@ -13,8 +13,11 @@ from anthropic.types.beta import BetaMessage
 from store import AsyncConversation, Conversation, InputError, Prompt
 from store.api.exchange import Exchange
 from store.integrations.setup import Setup
+from store.integrations.shared.redacted import stands_for
 
 FORMAT = "anthropic"
+#: Room for the prunes, summaries and settings that failed runs may have left after their messages.
+_MOST_UPKEEP = 32
 
 
 def tool_runner(conversation: Conversation | AsyncConversation, client: Any, **params: Any) -> Any:
@@ -39,6 +42,15 @@ def _refuse_compaction(*_: object, **__: object) -> NoReturn:
     raise InputError("the conversation keeps the history: call its compact() instead.")
 
 
+def _awaits_reply(chat: Conversation, messages: Sequence[Any]) -> bool:
+    """Whether the log ends on these very messages, as it does when a failed run is tried again."""
+    if not messages:
+        return False
+    recent = chat.history(max(0, chat.head() - len(messages) - _MOST_UPKEEP))
+    last = [event.message for event in recent if event.kind == "message"][-len(messages) :]
+    return stands_for(last, list(messages)) and last[-1]["role"] == "user"
+
+
 class _Run:
     def __init__(self, chat: Conversation, runner: Any) -> None:
         self.chat, self.runner, self.setup = chat, runner, Setup(FORMAT)
@@ -52,6 +64,8 @@ class _Run:
         if history[: len(self.known)] != self.known:
             raise InputError("the runner's earlier messages were changed. Use the conversation's rewind() or prune().")
         new = history[len(self.known) :]
+        if not self.known and _awaits_reply(self.chat, new):
+            new = []
         self.chat.append(new[1:] if self.replied and new and new[0]["role"] == "assistant" else new, format=FORMAT)
         self.known, self.replied = history, False
 

@@ -6,7 +6,7 @@ import pytest
 
 from store import AsyncStore, InputError, Policy, Store
 from store.integrations.anthropic import tool_runner
-from tests.fake_provider import FakeProvider, Reply, tool_loop
+from tests.fake_provider import Failure, FakeProvider, Reply, tool_loop
 from tests.integrations import loops
 from tests.integrations.loops import POLICY, TASK, WINDOW, assert_replays, assert_stored_once, messages
 
@@ -108,13 +108,23 @@ def test_messages_that_the_caller_appends_are_stored_once(chat):
     assert provider.requests[-1]["messages"][-1]["content"] == "Be brief."
 
 
-def test_a_secret_redacted_during_a_run_stays_out(alice):
+def test_a_secret_redacted_during_a_run_stays_out(url, alice):
     with FakeProvider(tool_loop(3, thinking=True)) as provider:
         runner = tool_runner(alice.conversation("c"), provider.anthropic(), **params(system="Guard vault-7."))
         next(runner)
         alice.redact("vault-7")
         runner.until_done()
+        run(url, provider.url, text="Thanks", system="Guard vault-7.")
     assert "vault-7" not in json.dumps(provider.requests[1:]) + "".join(alice.export())
+
+
+def test_a_failed_run_that_is_tried_again_asks_once(chat):
+    with FakeProvider(lambda request, n: Reply("OK") if n else Failure(400, "No.")) as provider:
+        with pytest.raises(anthropic.BadRequestError):
+            tool_runner(chat, provider.anthropic(), **params()).until_done()
+        for _ in range(2):
+            tool_runner(chat, provider.anthropic(), **params()).until_done()
+    assert [event.role for event in chat.events() if event.message] == ["user", "assistant"] * 2
 
 
 def test_a_conversation_begun_in_another_format_continues_with_its_system_prompt(chat):

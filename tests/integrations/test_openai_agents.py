@@ -120,7 +120,8 @@ def test_a_secret_redacted_during_a_run_stays_out(url, alice):
         return tool_loop(3)(request, n)
 
     with FakeProvider(script) as provider:
-        run(url, provider.url, agent=lambda model: auditor(model).clone(instructions="Guard vault-7."))
+        for text in (TASK, "Thanks"):
+            run(url, provider.url, text, agent=lambda model: auditor(model).clone(instructions="Guard vault-7."))
     assert "vault-7" not in json.dumps(provider.requests[2:]) + "".join(alice.export())
 
 

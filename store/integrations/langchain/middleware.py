@@ -15,7 +15,8 @@ from langgraph.runtime import Runtime
 from store import AsyncConversation, Conversation, InputError, Policy, Prompt
 from store.events import Json
 from store.integrations.langchain.messages import stored, to_messages
-from store.integrations.shared import calls, handles, unseen, wire
+from store.integrations.setup import configure
+from store.integrations.shared import handles, unseen, wire
 
 _EXAMPLE = 'context={"user_id": ..., "conversation_id": ...}, with a "tenant" if you have tenants'
 
@@ -80,7 +81,7 @@ class _Call:
         if isinstance(output := self.request.response_format, ToolStrategy):
             tools += [wire.tool(spec.name, spec.description, spec.json_schema) for spec in output.schema_specs]
         _record(chat, self.request.messages, self.scope, asking=True)
-        calls.configure(chat, self.system, tools)
+        configure(chat, self.system, tools, wire.FORMAT)
 
     def asking(self, chat: Conversation, prompt: Prompt) -> ModelRequest[Any]:
         system, messages = wire.system(prompt), to_messages(chat, prompt)

@@ -15,6 +15,7 @@ from pydantic_ai.models import ModelRequestContext
 from store import AsyncConversation, Conversation, Policy, Prompt
 from store.integrations.pydantic_ai import bookkeeping
 from store.integrations.pydantic_ai.messages import completion, is_stored, items, to_messages
+from store.integrations.setup import configure
 from store.integrations.shared import calls, handles, unseen, wire
 
 _EXAMPLE = 'user_id=... and conversation_id=..., with metadata={"tenant": ...} if you have tenants'
@@ -104,7 +105,7 @@ def _prepare(chat: Conversation, request: ModelRequestContext) -> tuple[Prompt, 
     system = "\n\n".join(text for text in given if text and text.strip())
     tools = [wire.tool(t.name, t.description, t.parameters_json_schema) for t in parameters.declared_tool_defs.values()]
     _record(chat, request.messages, asking=True)
-    calls.configure(chat, system, tools)
+    configure(chat, system, tools, wire.FORMAT)
     prompt = chat.prepare(wire.FORMAT)
     messages = to_messages(chat, prompt)
     bookkeeping.carry(request.messages, messages)

@@ -2,18 +2,9 @@
 
 import contextlib
 
-from store import ConflictError, Conversation, NotFoundError, Prompt
+from store import ConflictError, Conversation, Prompt
 from store.events import Json
-from store.integrations.shared import unseen, wire
-
-
-def configure(chat: Conversation, system: str, tools: list[Json]) -> None:
-    kept = False
-    with contextlib.suppress(NotFoundError):
-        current = wire.system(chat.prompt(wire.FORMAT))
-        # The framework still has the words that were redacted.
-        kept = current != system and unseen.fits(current, system)
-    chat.configure(... if kept else system, tools, format=wire.FORMAT)
+from store.integrations.shared import wire
 
 
 class _Cured(Exception):

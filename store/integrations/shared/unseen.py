@@ -13,12 +13,12 @@ from store import ConflictError, Conversation, Event, Prompt, formats, jsontext
 from store.events import Json
 from store.formats.parts import Part, object_of
 from store.integrations.shared import wire
+from store.integrations.shared.redacted import MARK, fits
 
 T = TypeVar("T")
 
 #: The key of the stamp in a reply's metadata.
 STAMP = "convstore"
-_REDACTED = "[redacted]"
 
 
 @dataclass(frozen=True)
@@ -46,19 +46,6 @@ class _Gist:
 
 def stamp(prompt: Prompt) -> Json:
     return {"at": prompt.at, "digest": prompt.digest}
-
-
-def fits(stored: str, given: str) -> bool:
-    """Whether `stored` is `given`, or what a redaction left of it."""
-    if _REDACTED not in stored:
-        return stored == given
-    first, *middle, last = stored.split(_REDACTED)
-    position = len(first)
-    for piece in middle:
-        if (position := given.find(piece, position)) < 0:
-            return False
-        position += len(piece)
-    return given.startswith(first) and given[position:].endswith(last)
 
 
 def record(
@@ -115,7 +102,7 @@ def _from_words(chat: Conversation, head: int, given: list[_Gist]) -> tuple[int,
         for position, (request, words) in reversed(_exchanges(stored)):
             # A client that sends only its last few messages may have cut the request off.
             found = [known[each] for each in ((request, words), ("", words)) if each in known]
-            if not found and _REDACTED in request + words:
+            if not found and MARK in request + words:
                 found = [n for each, n in known.items() if fits(words, each[1]) and fits(request, each[0] or request)]
             if found:
                 return max(found) + 1, stored[position + 1 :]
