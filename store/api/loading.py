@@ -49,6 +49,8 @@ class Target:
         self.ids, self.prints, self.flags = array("q"), array("q"), bytearray()
         #: Redacted events that a rewind took back, by position. They are copied, so that the original stays out.
         self.redacted: dict[int, int] = {}
+        #: Unfinished events whose usage the source may yet report.
+        self.unpaid: set[int] = set()
         #: How many records precede those given.
         self.base = self._event(resume).data["source"] - 1 if resume else 0
         if self.head:
@@ -65,7 +67,11 @@ class Target:
         for page in reader.pages(first, reader.head.id, "id, kind, digest, data, body"):
             for id, kind, digest, text, body in page:
                 data = jsontext.loads(text) if text else {}
-                if "source" in data:
+                if kind == "usage":
+                    self.unpaid.discard(data["event"])
+                elif "source" in data:
+                    if "unfinished" in data and "usage" not in data:
+                        self.unpaid.add(id)
                     self._forget_from(data["source"] - self.base)
                     self.ids.append(id)
                     self.prints.append(_print(kind, body and body.encode(), data))
@@ -87,6 +93,8 @@ class Target:
         if n < len(self.ids):
             if self.prints[n] == fingerprint or self._stands(n, record):
                 self.result.known += 1
+                if message and "usage" in message.data and self.ids[n] in self.unpaid and not record.unfinished:
+                    self._append(Draft("usage", {"event": self.ids[n]} | message.data), record)
                 return 0
             self._append(Draft("rewind", {"to": self.ids[n] - 1} | self._refund(self.ids[n])), record)
             self._forget_from(self.position)
@@ -110,6 +118,8 @@ class Target:
 
     def _stands(self, n: int, record: records.Entry) -> bool:
         """Whether a stored event stays although its record now reads otherwise."""
+        if record.unfinished and _begins(record, self._event(self.ids[n])):
+            return True
         if not self.flags[n]:
             raise ConflictError(
                 f"{record.where or 'a record'} differs from event {self.ids[n]} of {self.result.conversation!r}, "
@@ -199,6 +209,14 @@ class Target:
             draft.data["native"] = native
         draft.data |= {"trigger": record.trigger} | replies.facts(record.model, record.usage)
         return draft
+
+
+def _begins(record: records.Entry, stored: Event) -> bool:
+    """Whether a record is the first blocks of a stored message, as in an older copy of a log."""
+    if not isinstance(record, records.Message) or stored.kind != "message":
+        return False
+    blocks, whole = record.message.get("content"), stored.message.get("content")
+    return isinstance(blocks, list) and isinstance(whole, list) and whole[: len(blocks)] == blocks
 
 
 def _print(kind: str, body: bytes | None, data: Json) -> int:

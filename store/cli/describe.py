@@ -62,6 +62,10 @@ def effect(event: Event) -> str:
         return f"{'lifts' if kind == 'undo' else kind + 's'} event {data['event']}"
     if kind == "redaction":
         return f"changes {counted(len(data['events']), 'event')}" + (f": {data['reason']}" if data["reason"] else "")
+    if kind == "usage":
+        return f"gives the usage of event {data['event']}"
+    if kind == "note":
+        return f"keeps the agent's own entry ({data['note'].get('type')})"
     if event.message is not None:
         return "[pinned] " * bool(data.get("pin")) + gist(parts(event))
     return _FIXED.get(kind) or data.get("reason") or ", ".join(f"{key}: {value}" for key, value in data.items())

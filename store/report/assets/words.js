@@ -2,7 +2,7 @@
 
 const NAMES = {
   summary: "Compaction", compacted: "Provider compaction", prune: "Prune", trim: "Trim", rewind: "Rewind",
-  undo: "Undo", pin: "Pin", unpin: "Unpin", redaction: "Redaction", failure: "Failure", limit: "Overflow",
+  usage: "Usage", undo: "Undo", pin: "Pin", unpin: "Unpin", redaction: "Redaction", failure: "Failure", limit: "Overflow",
   damaged: "Damaged", unreadable: "Unreadable", config: "Setup", interrupt: "Interrupt", drop_thinking: "Thinking", cache: "Cache",
 };
 
@@ -51,6 +51,7 @@ function effect(event) {
     case "cache": return `prompt caching ${event.on ? "on" : "off"}`;
     case "damaged": return "this event is missing or damaged";
     case "unreadable": return "its source wrote something that is not a valid message";
+    case "usage": return `what event ${event.event} cost, reported later`;
     default: return "";
   }
 }
