@@ -139,7 +139,7 @@ class _Session(Thread):
 
     def _summary(self, info: Json, parts: list[Json], stamp: Stamp) -> None:
         text = "\n".join(required(part, "text", str) for part in parts if part.get("type") == "text")
-        ended = info.get("finish") or child(info, "time").get("completed")
+        ended = info.get("finish") or child(info, "time").get("completed") or "time" not in info
         if info.get("error") or not ended or not text.strip():
             self._skipped["incomplete summary"] += 1
             return

@@ -44,6 +44,15 @@ def test_a_failed_summary_is_no_boundary():
     assert source.skipped["incomplete summary"] == 1
 
 
+def test_a_summary_is_incomplete_only_if_its_times_say_so():
+    request, summary = summarises(20)
+    summary["info"].pop("finish", None)
+    summary["info"]["time"].pop("completed", None)
+    assert outline(load(export(asks(10), request, summary))) == ["m10"]
+    del summary["info"]["time"]
+    assert len(outline(load(export(asks(10), request, summary)))) == 2
+
+
 def test_a_prune_stands_where_it_happened_and_the_output_is_kept():
     def session(*later, **times):
         return load(export(asks(10), answers(20, tool("a", **times)), asks(30), answers(40), *later))
