@@ -1,6 +1,8 @@
 """Shows that a step and a cold prompt cost the same however much lies behind them, and that memory stays flat."""
 
 import random
+import statistics
+import time
 import tracemalloc
 from collections.abc import Callable
 from typing import Any
@@ -93,6 +95,7 @@ async def run(kind: str, rounds: int, events: int, conversations: int) -> None:
         ]
         table(f"{kind}, a prompt of 200 messages", ["The log", "Step", "Cold prompt", "Its peak memory"], rows)
         await _long_prompt(fresh(), rounds)
+        _with_upkeep(fresh())
         _served_in_turn(urls[crowded], conversations)
 
 
@@ -109,6 +112,21 @@ async def _long_prompt(url: str, rounds: int) -> None:
         ["Messages", "Warm step", "Cold `prepare()`"],
         [[n, ms(warm[n]), ms(cold[n])] for n in steps],
     )
+
+
+def _with_upkeep(url: str) -> None:
+    """The other tables time steps between compactions. This one lets the default policy act."""
+    chat, times = Store(url).user("alice").conversation("c", FORMAT), []
+    stream = workload.messages(4_000, FORMAT)
+    chat.append(stream[0])
+    for n in range(1, len(stream) - 1, 2):
+        start = time.perf_counter()
+        chat.append(stream[n : n + 2])
+        chat.prepare()
+        times.append(time.perf_counter() - start)
+    acted = sum(event.kind in ("prune", "summary") for event in chat.events())
+    row = [len(times), acted, ms(statistics.median(times)), ms(statistics.mean(times)), ms(max(times))]
+    table("Under the default policy", ["Steps", "Prunes and summaries", "Median", "Mean", "Slowest"], [row])
 
 
 def _served_in_turn(url: str, conversations: int) -> None:

@@ -13,7 +13,7 @@ Message = dict[str, Any]
 
 
 @functools.cache
-def _corpus() -> str:
+def corpus() -> str:
     """Real code and real English that every machine has."""
     files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
     return "".join(path.read_text(encoding="utf-8") for path in files)
@@ -21,8 +21,8 @@ def _corpus() -> str:
 
 def _text(rng: random.Random, mean: int) -> str:
     size = min(40_000, 20 + int(rng.lognormvariate(0, 1) * mean / 1.65))
-    start = rng.randrange(len(_corpus()) - size)
-    return f"# {_corpus()[start : start + size]}"
+    start = rng.randrange(len(corpus()) - size)
+    return f"# {corpus()[start : start + size]}"
 
 
 def tool_step(rng: random.Random, format: str) -> list[Message]:

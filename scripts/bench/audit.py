@@ -1,28 +1,21 @@
-"""Measures search, verify, export and fork for one user with many events, and prints a table.
-
-python -m scripts.bench_audit [--events 100000] [--database sqlite] [--conversations 2000]
+"""Search, verify, export and fork for one user with many events.
 
 Tool outputs are stretches of Python's standard library. Requests and replies are its comments, with some Chinese.
-Times are medians of wall-clock time; Postgres is a throwaway server on this machine.
 """
 
-import argparse
-import contextlib
 import random
 import re
 import statistics
-import sysconfig
-import tempfile
 import time
 import tracemalloc
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from scripts.postgres import Postgres
+from scripts.bench import workload
+from scripts.bench.harness import databases, table
 from store import Store, User
 from store.db.link import Link
 
@@ -48,8 +41,7 @@ RARE = " See ticket_9f3a1c and src/billing/refund_rules.py: 退款已批准。"
 
 def messages(count: int) -> Iterator[dict[str, Any]]:
     """Turns of a request, three tool steps and a reply."""
-    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    code = "".join(file.read_text(encoding="utf-8") for file in files)
+    code = workload.corpus()
     prose = " ".join(re.findall(r"# ([A-Za-z ,.']{30,})\n", code))
     draw = random.Random(1)
     weights = [1 / rank for rank in range(1, 2_501)]
@@ -66,7 +58,12 @@ def messages(count: int) -> Iterator[dict[str, Any]]:
             words = some(chinese, 150) if draw.random() < 0.1 else some(prose, 500)
             block = {"type": "text", "text": words + RARE * (n % 10_000 == 0)}
         elif n % 2:
-            block = {"type": "tool_use", "id": id, "name": "read", "input": {"path": f"lib/{draw.choice(files).name}"}}
+            block = {
+                "type": "tool_use",
+                "id": id,
+                "name": "read",
+                "input": {"path": f"lib/module_{draw.randrange(170)}.py"},
+            }
         else:
             block = {"type": "tool_result", "tool_use_id": id, "content": some(code, 3_500)}
         yield {"role": "assistant" if n % 2 else "user", "content": [block]}
@@ -119,31 +116,8 @@ def measure(url: str, events: int, conversations: int) -> dict[str, str]:
     return found
 
 
-@contextlib.contextmanager
-def empty(database: str) -> Iterator[str]:
-    if database == "sqlite":
-        with tempfile.TemporaryDirectory() as folder:
-            yield f"{folder}/store.db"
-    else:
-        with Postgres() as server:
-            yield server.new_database()
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--events", type=int, default=100_000)
-    parser.add_argument("--database", nargs="+", choices=["sqlite", "postgres"], default=["sqlite", "postgres"])
-    parser.add_argument("--conversations", nargs="+", type=int, default=[1, 2_000])
-    options = parser.parse_args()
-    columns = {}
-    for database in options.database:
-        for conversations in options.conversations:
-            with empty(database) as url:
-                columns[f"{database}, {conversations:,} conversation(s)"] = measure(url, options.events, conversations)
-    print("| |", " | ".join(columns), "|\n|---|" + "---|" * len(columns))
-    for name in next(iter(columns.values())):
-        print(f"| {name} |", " | ".join(column[name] for column in columns.values()), "|")
-
-
-if __name__ == "__main__":
-    main()
+def run(kind: str, events: int) -> None:
+    with databases(kind) as fresh:
+        columns = {"One conversation": measure(fresh(), events, 1), "2,000": measure(fresh(), events, 2_000)}
+    rows = [[name, *(column[name] for column in columns.values())] for name in columns["2,000"]]
+    table(kind, ["", *columns], rows)
