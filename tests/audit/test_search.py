@@ -77,17 +77,18 @@ def test_the_index_spares_reading_blocks_without_the_text(alice, monkeypatch):
     assert len(read) < 10
 
 
-def test_a_read_only_database_is_searched_without_an_index(url):
-    with Store(url) as db:
+def test_a_read_only_database_is_searched_without_an_index(bare_url):
+    with Store(bare_url) as db:
         talk(db.user("alice").conversation("a"), 20)
-    if path := file_of(url):
+    if path := file_of(bare_url):
         read_only = f"sqlite:///file:{path}?mode=ro&uri=true"
     else:
-        read_only = url
-        sql(url, f"ALTER DATABASE {sql(url, 'SELECT current_database()')[0][0]} SET default_transaction_read_only = on")
+        read_only = bare_url
+        name = sql(bare_url, "SELECT current_database()")[0][0]
+        sql(bare_url, f"ALTER DATABASE {name} SET default_transaction_read_only = on")
     with Store(read_only) as db:
         assert found(db.user("alice").search("question 17")) == [("a", 35)]
-    assert blocks(url) == []
+    assert blocks(bare_url) == []
 
 
 def test_what_is_redacted_while_it_is_indexed_is_not_saved(url, alice, monkeypatch):
