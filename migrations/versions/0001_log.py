@@ -114,7 +114,10 @@ def guard_postgres() -> None:
     # Room on the page keeps the update that every append makes away from the index.
     op.execute("ALTER TABLE convstore_conversations SET (fillfactor = 70)")
     # Where the server has it, lz4 makes reading a prompt a fifth quicker than pglz, for a tenth more disk.
-    has_lz4 = "SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)"
-    if op.get_bind().exec_driver_sql(has_lz4).first():
-        op.execute("ALTER TABLE convstore_events ALTER body SET COMPRESSION lz4, ALTER ledger SET COMPRESSION lz4")
+    op.execute(
+        """DO $$ BEGIN
+            ALTER TABLE convstore_events ALTER body SET COMPRESSION lz4, ALTER ledger SET COMPRESSION lz4;
+        EXCEPTION WHEN feature_not_supported THEN NULL;
+        END $$"""
+    )
     op.execute("ALTER TABLE convstore_search ALTER bits SET STORAGE PLAIN")
