@@ -83,7 +83,8 @@ def postgres_url(request):
         url = request.getfixturevalue("citus_url")
         with Store(url) as store:
             store.distribute()
-        return url
+        # For the tests that switch the triggers off in order to tamper.
+        return f"{url}{'&' if '?' in url else '?'}options=-ccitus.enable_unsafe_triggers%3Don"
     url = request.getfixturevalue("direct_url")
     return request.getfixturevalue("pooler").url_for(url) if THROUGH else url
 

@@ -123,13 +123,20 @@ class Connected(Link):
             connection.rollback()
             connection.autocommit = True
             # A pooler announces a process id of its own making. Behind one, nothing may outlive a transaction.
-            self.private = self._execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid
-            connection.prepare_threshold = 1 if self.private else None
-            if self.private:
+            direct = self._execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid
+            connection.prepare_threshold = 1 if direct else None
+            self.private = direct and not self._propagation
+            if direct:
                 self._execute(
                     f"SET {self._timeout}; SET default_transaction_isolation = 'read committed'; "
                     f"{_KEEPALIVE}; {_DURABLE.format('false')}"
                 )
+
+    @functools.cached_property
+    def _propagation(self) -> str:
+        """Citus takes locks and fires triggers on its workers, and passes on only a transaction's own settings."""
+        citus = self._execute("SELECT current_setting('citus.version', true)").fetchone()[0]
+        return "; SET LOCAL citus.propagate_set_commands = 'local'" if citus else ""
 
     def _execute(self, sql: str) -> Any:
         return self._plain.execute(sql, prepare=False)
@@ -142,7 +149,7 @@ class Connected(Link):
         self.connection.autocommit = self._found
 
     def begin(self, write: bool) -> None:
-        settings = "" if self.private else f"; SET LOCAL {self._timeout}; {_DURABLE.format('true')}"
+        settings = "" if self.private else f"{self._propagation}; SET LOCAL {self._timeout}; {_DURABLE.format('true')}"
         self._execute(f"BEGIN ISOLATION LEVEL READ COMMITTED{settings}")
 
     def commit(self) -> None:
@@ -153,8 +160,6 @@ class Connected(Link):
 
     def permit(self, owner: str, allowed: bool) -> None:
         if allowed:
-            # Citus fires the triggers on its workers, so the setting has to reach them.
-            self._execute("SET LOCAL citus.propagate_set_commands = 'local'")
             self._execute("SET LOCAL convstore.permit = 'on'")
 
     def has_table(self, table: str) -> bool:

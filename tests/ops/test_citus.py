@@ -8,7 +8,8 @@ from sqlalchemy import event
 from store import Store
 from store.db.schema import metadata
 from tests.audit.tools import sql, talk
-from tests.ops.tools import engine_for, everyday, everything, refused
+from tests.builders import user
+from tests.ops.tools import engine_for, everyday, everything, locked, refused
 
 SHARD = re.compile(r"\b(convstore_[a-z]+)_(\d+)\b")
 
@@ -33,6 +34,17 @@ def test_distributing_keeps_the_data_and_the_guards_and_can_be_repeated(citus_ur
             with pytest.raises(psycopg.Error, match="immutable"):
                 sql(citus_url, statement)
         everything(db.user("bob"))
+
+
+@pytest.mark.parametrize("borrowed", [False, True])
+def test_a_lock_held_on_a_worker_times_out(citus_url, borrowed):
+    engine = engine_for(citus_url)
+    with Store(engine if borrowed else citus_url, timeout=2) as db:
+        chat = talk(db.user("alice").conversation("a"), 1)
+        db.distribute()
+        with locked(citus_url), refused("lock timeout"):
+            chat.append(user())
+    engine.dispose()
 
 
 def test_everything_that_one_user_does_touches_one_shard_of_each_table(citus_url):
