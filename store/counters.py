@@ -84,6 +84,12 @@ class Tiktoken(Estimate):
             )
             return None
 
+    def count_tokens(self, messages: list[Json], format: str | None = None) -> int:
+        # Exact text counts have no slack for the line break that a chat template puts between messages.
+        with self._lock:
+            breaks = 0 if self._vocabulary is None else len(messages)
+        return super().count_tokens(messages, format) + breaks
+
     def count_text_tokens(self, text: str) -> int:
         with self._lock:
             vocabulary = self._vocabulary

@@ -49,7 +49,8 @@ class Policy:
         self._derive("max_output", min(32_000, window // 4))
         if self.max_output >= window:
             raise InputError(f"max_output ({self.max_output}) leaves no room in a context_window of {window}.")
-        self._derive("tail_tokens", self.trigger // 16)
+        # A short tail makes compactions rare, but even in a small window it should hold the last exchange.
+        self._derive("tail_tokens", max(self.trigger // 16, min(self.trigger // 4, 500)))
         self._derive("prune_protect", min(40_000, window // 5))
         self._derive("prune_minimum", min(20_000, window // 10))
         object.__setattr__(self, "protected_tools", tuple(self.protected_tools))

@@ -103,16 +103,21 @@ def _search(chat: "Conversation", query: Any, before: int) -> str:
     if not isinstance(query, str) or not query.strip() or len(query) > 500:
         raise InputError("query must be some text, of 500 characters at most.")
     lines: list[str] = []
+    summaries: list[str] = []
     while hits := chat.search(query, limit=2 * HITS, before=before):
         for hit in hits:
             if (event := _event(chat, hit.event_id)) and not _is_recall(event):
-                if len(lines) == HITS:
+                if len(lines) == HITS and not event.summary:
                     return "\n".join(
                         ["[Recalled matches]", *lines, f"There are more: search again with before={before}."]
                     )
-                lines.append(f"event {hit.event_id} ({_speaker(event)}): {' '.join(hit.snippet.split())}")
+                line = f"event {hit.event_id} ({_speaker(event)}): {' '.join(hit.snippet.split())}"
+                # Each summary repeats the last one's words, so they would crowd out the message that they quote.
+                (summaries if event.summary else lines).append(line)
             before = hit.event_id
-    return "\n".join(["[Recalled matches]", *(lines or ["None. Try fewer words: the match is exact."])])
+    return "\n".join(
+        ["[Recalled matches]", *(lines or summaries[:1] or ["None. Try fewer words: the match is exact."])]
+    )
 
 
 def _read(chat: "Conversation", id: int, offset: int) -> str:

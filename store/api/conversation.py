@@ -195,7 +195,8 @@ class Conversation:
         if tail_start_id is None:
             planned = plan.plan(upkeep.size, upkeep.policy.tail_turns, upkeep.policy.tail_tokens)
         else:
-            self._journal.position(upkeep.head, event_id(tail_start_id, "tail_start_id", 1) - 1)
+            if event_id(tail_start_id, "tail_start_id", 1) != upkeep.head.id + 1:  # that one asks for no tail
+                self._journal.position(upkeep.head, tail_start_id)
             planned = plan.plan_from(upkeep.size.view, tail_start_id)
         return upkeep.record(upkeep.summarize(planned, instructions), SUPERSEDING) if planned else None
 

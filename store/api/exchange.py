@@ -1,5 +1,6 @@
 """One call to the model: the prompt, recovery from refusals, and the reply. The caller does the sending."""
 
+from collections.abc import Coroutine
 from typing import Any
 
 from store import jsontext
@@ -64,7 +65,9 @@ def _unsettled(size: Sized, compacted: bool) -> Draft | None:
     if size.format is anthropic and policy.cache != bool(view.setting("cache").get("on")):
         return Draft("cache", {"on": policy.cache})
     # Anthropic refuses a final assistant message, except to resume a paused turn. OpenAI just answers again.
-    if policy.autocontinue and (compacted or size.format is anthropic) and size.rendering.ends_on_assistant():
+    unasked = (compacted or size.format is anthropic) and size.rendering.ends_on_assistant()
+    # A summary with no tail has the user's role, but asks for nothing.
+    if policy.autocontinue and (unasked or (compacted and any(step.events[0].summary for step in view.steps[-1:]))):
         last = view.steps[-1].events[-1]
         paused = last.data.get("stop_reason") == "pause_turn" or any(part.running for part in steps.parts(last)[-1:])
         if not (paused and last.format == size.format.NAME):
@@ -168,6 +171,9 @@ class Exchange:
 
     def answered(self, reply: Any) -> Prompt | None:
         """Records the reply, or returns the next prompt to try if the window cut it off."""
+        if isinstance(reply, Coroutine):
+            reply.close()
+            raise InputError("an async send needs AsyncStore.")
         drafts = replies.drafts(reply, self.format)
         if not drafts or drafts[0].role != "assistant":
             raise InputError("send must return the model's reply: the SDK's object, or an assistant message.")

@@ -12,7 +12,7 @@ from store.view import steps
 from store.view.repair import edited
 from store.view.view import View
 
-#: An output this small costs no more than its placeholder.
+#: An output this small costs little more than its placeholder, so only a prune by hand clears it.
 _SMALL = 60
 #: A clip leaves at least this many tokens of an output.
 _LEAST_CLIP = 50
@@ -73,7 +73,7 @@ def clear_old(size: Sized, trigger: str) -> Prune | None:
     placeholders list them, and where that leaves little saved, the compaction happens instead.
     """
     policy, newest = size.policy, len(size.view.steps) - 1
-    room, saved = policy.prune_protect, 0
+    room, saved, small = policy.prune_protect, 0, 0 if trigger == "manual" else _SMALL
     edits: list[Json] = []
     visible: set[str] = set()
     for output in _outputs(size):
@@ -83,7 +83,7 @@ def clear_old(size: Sized, trigger: str) -> Prune | None:
         visible.update(named)
         room -= output.tokens
         # The model has not yet seen what the newest step returned.
-        if room < 0 and output.step != newest and output.tokens > _SMALL and not _is_cleared(output, size):
+        if room < 0 and output.step != newest and output.tokens > small and not _is_cleared(output, size):
             text = placeholder(output.tool, output.part, output.event.id, named)
             if (gain := output.tokens - size.counter.count_text_tokens(text)) > 0:
                 edits.append(_edit(output, text))

@@ -1,6 +1,6 @@
 """What a compaction would leave and save, judged before anyone is paid to write its summary."""
 
-from store.context.ledger import allowance
+from store.context.ledger import allowance, fullest
 from store.context.plan import Plan, plan_at
 from store.context.size import Sized
 
@@ -37,7 +37,8 @@ def worthwhile(size: Sized, planned: Plan, target: int, limit: int) -> bool:
     """When what must stay is itself near the target, compacting at every step would gain nothing."""
     view = size.view
     folded, earlier = size.between(0, planned.cut) - _staying(size, planned), of_summary(size)
-    expected = min(allowance(size.trigger), for_summary(size), max(folded // 2, earlier))
+    notes = max(allowance(size.trigger), min(earlier, fullest(size.trigger)))
+    expected = min(notes, for_summary(size), max(folded // 2, earlier))
     if by_model := bool(view.summary and view.summary.data.get("prose")):
         expected = max(expected, earlier)  # a model writes as much as it likes
     # The first compaction is worth a try even if the provider counts much that the log does not hold.

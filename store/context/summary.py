@@ -38,8 +38,9 @@ def summarize(
     previous, prose = earlier.message["content"] if earlier else "", _prose(plan)
     pieces = [(piece, count(piece)) for piece in map(tagged, lines(plan.head, plan.view.edits))]
     history, most = count(previous) + sum(size for _, size in pieces), most or trigger
+    state = carried(plan, state, trigger)
     # However little there is to fold, the summary comes out smaller.
-    room = min(ledger.allowance(trigger), most, max(history // 2, count(previous), min(history - 1, 200)))
+    room = min(ledger.wanted(state, trigger, count), most, max(history // 2, count(previous), min(history - 1, 200)))
     facts: Json = {}
     if writer:
         # What the ledger alone recorded since the model last wrote is news to the model.
@@ -56,8 +57,8 @@ def summarize(
         share = min(room, most * 2 // 3)
         shown = prose if count(prose) <= share else prose[: len(prose) * share // count(prose)] + "…"
         room = min(room, most - count(shown))
-    state = carried(plan, state, trigger)
-    notes = ledger.render(state, room, count, progress=not writer) if room > 0 else ""
+    extra = max(0, room - ledger.allowance(trigger))
+    notes = ledger.render(state, room, count, progress=not writer, extra=extra) if room > 0 else ""
     text = "\n\n".join(escaped(section) for section in (shown, notes) if section) or "Earlier messages were removed."
     return draft(plan, text, facts | {"prose": prose}, state)
 
@@ -74,7 +75,7 @@ def _prose(plan: Plan) -> str:
 
 def carried(plan: Plan, earlier: Json | None, trigger: int) -> Json:
     """The ledger after this compaction. It reads outputs as they were appended, not as a prune left them."""
-    return ledger.update(earlier, list(lines(plan.head, {})), ledger.allowance(trigger))
+    return ledger.update(earlier, list(lines(plan.head, {})), ledger.allowance(trigger), ledger.fullest(trigger))
 
 
 def draft(plan: Plan, text: str, data: Json, state: Json) -> Draft:

@@ -11,6 +11,10 @@ from store.strategies import Strategy
 from store.view import steps
 from store.view.lists import Marked, as_events
 
+#: A trim lists every step before its tail. Where those are many, it frees this share of the budget as well, or the
+#: list would be written again at each turn and soon outweigh the messages.
+_MANY_STEPS, _SLACK = 16, 0.2
+
 
 def trim(size: Sized, strategy: Strategy, budget: int, trigger: str) -> Draft | None:
     view, pinned = size.view, size.view.pinned()
@@ -23,6 +27,8 @@ def trim(size: Sized, strategy: Strategy, budget: int, trigger: str) -> Draft | 
         for text in map(jsontext.dumps, size.rendering.of_step(index)):
             given.append(Marked(jsontext.loads(text), pinned=pin, synthetic=synthetic))
             origins[id(given[-1])] = (index, text)
+    if view.front > _MANY_STEPS:
+        budget -= int(budget * _SLACK)
     returned = strategy.compress(list(given), max(0, int(budget / size.scale) - size.fixed), size.counter)
     layout = _layout(returned, origins, size)
 
@@ -32,7 +38,7 @@ def trim(size: Sized, strategy: Strategy, budget: int, trigger: str) -> Draft | 
         needed = any(e is request or e.id in pinned or _is_system(e) for e in step.events)
         if (needed or step.open) and index not in layout:
             place = max((n + 1 for n, item in enumerate(layout) if type(item) is int and item < index), default=0)
-            layout.insert(len(layout) if step.open else place, index)
+            layout.insert(len(layout) if index == len(view.steps) - 1 else place, index)
     if [item for item in layout if type(item) is not int or size.rendering.of_step(item)] == sorted(
         {i for i, _ in origins.values()}
     ):
@@ -72,8 +78,11 @@ def _literal(message: Json, format: str | None) -> Json:
 def _layout(returned: list[Json], origins: dict[int, tuple[int, bytes]], size: Sized) -> list[int | Json]:
     """The result as indexes of the steps it kept, and the messages that it made or changed."""
     by_text: dict[bytes, deque[int]] = defaultdict(deque)
-    for index, text in origins.values():
-        by_text[text].append(index)
+    # A new message that merely equals one that came back itself is no copy of it.
+    itself = set(map(id, returned))
+    for key, (index, text) in origins.items():
+        if key not in itself:
+            by_text[text].append(index)
     messages, sources = [], []
     for given in reversed(returned):
         text, message = jsontext.freeze(given, "a message from the strategy")

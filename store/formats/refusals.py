@@ -10,7 +10,7 @@ _OVERFLOW = re.compile(
     r"|longer than the maximum model length",
     re.IGNORECASE,
 )
-_TOO_LARGE = re.compile(r"request_too_large|too (?:many|much) (?:images|media)|image[^.]{0,60} exceeds?", re.IGNORECASE)
+_TOO_LARGE = re.compile(r"too (?:many|much) (?:images|media)|image[^.]{0,60} exceeds?", re.IGNORECASE)
 _MOST_MEDIA = re.compile(r"too (?:many|much) (?:images|media)[^>]{0,80}> (\d+)", re.IGNORECASE)
 _LIMIT = re.compile(r"> (\d+)|(?:context|model) length (?:is|of) (\d+)|n_ctx\W+(\d+)|limit of (\d+) tokens")
 _SENT = re.compile(
@@ -31,7 +31,7 @@ class Overflow:
 
 
 def _text(error: BaseException) -> str:
-    return f"{error} {getattr(error, 'code', '')} {getattr(error, 'body', '')}"
+    return " ".join(map(str, (error, *(getattr(error, name, "") for name in ("code", "type", "body")))))
 
 
 def _number(pattern: re.Pattern[str], text: str) -> int | None:
@@ -45,8 +45,9 @@ def overflow(error: BaseException) -> Overflow | None:
         return None
     if _OVERFLOW.search(text):
         return Overflow(_number(_LIMIT, text), _number(_SENT, text))
-    if status == 413 or (status == 400 and _TOO_LARGE.search(text)):
-        return Overflow(_number(_MOST_MEDIA, text), media=True, bytes=status == 413)
+    too_long = status == 413 or "request_too_large" in text
+    if too_long or (status == 400 and _TOO_LARGE.search(text)):
+        return Overflow(_number(_MOST_MEDIA, text), media=True, bytes=too_long)
     return None
 
 

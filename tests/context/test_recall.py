@@ -103,3 +103,17 @@ def test_bad_arguments_are_explained_to_the_model(sqlite_url, name, arguments):
         assert recall.run(chat, name, arguments).startswith("Error: ")
         with pytest.raises(InputError, match="not a recall tool"):
             recall.run(chat, "other", {})
+
+
+def test_summaries_do_not_crowd_out_the_message_that_they_quote(alice):
+    chat = alice.conversation("c", policy=SMALL.replace(summarizer=lambda _: "A voyage is planned."))
+    chat.append(user("Book the ferry."))
+    for _ in range(recall.HITS + 1):
+        chat.append([reply(prose(200)), user()])
+        newest = chat.compact()
+
+    def found(query):
+        return [line.split(":")[0] for line in recall.run(chat, "search_history", {"query": query}).splitlines()[1:]]
+
+    assert found("ferry") == ["event 1 (user)"]
+    assert found("voyage") == [f"event {newest.id} (summary)"]

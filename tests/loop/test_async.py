@@ -5,10 +5,10 @@ import threading
 import pytest
 
 import store
-from store import AsyncStore, Policy
+from store import AsyncStore, InputError, Policy
 from store.counters import Estimate
 from tests.builders import reply, text, user
-from tests.loop.agent import SMALL, TASK, turns
+from tests.loop.agent import SMALL, TASK, crowded, turns
 
 
 def run(url, main, policy=None, **options):
@@ -81,3 +81,11 @@ def test_a_step_cancelled_at_any_await_leaves_a_sound_conversation(url):
         return answer
 
     assert run(url, main, SMALL.replace(summarizer=lambda request: slow("So far."))).tokens <= SMALL.budget
+
+
+def test_an_async_send_on_the_plain_store_is_told_what_it_needs(owner):
+    async def send(prompt):
+        return reply()
+
+    with pytest.raises(InputError, match="needs AsyncStore"):
+        crowded(owner).step(send)

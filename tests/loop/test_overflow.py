@@ -144,3 +144,10 @@ def test_a_stopped_reply_is_kept_and_counted_once_if_no_room_can_be_made(alice):
 )
 def test_refusals_are_read_for_their_figures(said, read):
     assert overflow(RuntimeError(said)) == read
+
+
+def test_a_refusal_is_known_by_its_type_without_a_status():
+    typed = RuntimeError("refused")
+    typed.type = "exceed_context_size_error"
+    assert overflow(typed) == Overflow()
+    assert overflow(RuntimeError("request_too_large")) == Overflow(media=True, bytes=True)

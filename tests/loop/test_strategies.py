@@ -87,3 +87,25 @@ def test_after_a_strategy_an_output_is_clipped_and_failing_that_prepare_raises(a
     chat.append([reply(prose(9_000)), *tool_step("c2")])
     with pytest.raises(ContextOverflowError):
         chat.prepare()
+
+
+def test_trims_of_a_full_chat_with_tools_take_less_room_than_its_messages(owner):
+    chat = owner.conversation("c", policy=SMALL.replace(context_window=8_000, strategy=TokenBudget()))
+    for n in range(120):
+        chat.append([user(prose(50)), *tool_step(f"c{n}", prose(50)), reply(prose(50)), user()])
+        chat.prepare()
+    assert sum(len(str(e.data)) for e in of_kind(chat, "trim")) < sum(len(str(e.message)) for e in chat.events())
+
+
+def test_a_request_that_a_strategy_left_out_comes_after_what_it_wrote(owner):
+    chat = crowded(owner, SMALL.replace(strategy=custom(lambda _: [user("Notes."), reply("Noted.")])), 40)
+    assert messages(chat.prepare()) == [user("Notes."), reply("Noted."), user(TASK)]
+
+
+def test_each_evicted_step_leaves_its_line_although_earlier_lines_are_the_same(owner):
+    chat = owner.conversation("c", policy=SMALL.replace(strategy=TokenBudget()))
+    for n in range(15):
+        chat.append([user(f"Question {n}"), *tool_step(f"c{n}", prose(500)), reply(), user()])
+        shown = text(chat.prepare())
+        assert shown.count("1 tool call was made") + shown.count('"tool_use"') == n + 1
+    assert len(of_kind(chat, "trim")) > 1

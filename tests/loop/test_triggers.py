@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from store import ContextOverflowError, Policy, Store
+from store import ContextOverflowError, Policy, Store, StoreError
 from tests.builders import FORMATS, calls, kinds, messages, prose, reply, result, system, text, user
 from tests.loop.agent import REWRITES, SMALL, TASK, crowded, drive, image, of_kind, turns
 
@@ -166,3 +166,26 @@ def test_what_can_never_fit_is_named_and_costs_no_history(alice, last, pin, name
     with pytest.raises(ContextOverflowError, match=f"budget is 3,000: [a-z ]*{named}"):
         chat.prepare()
     assert set(kinds(chat)) == {"message"}
+
+
+def test_a_compaction_that_leaves_no_tail_asks_the_model_to_go_on(owner):
+    chat = owner.conversation("c", policy=SMALL.replace(tail_turns=0))
+    chat.append(turns(16))
+    assert chat.prepare() == chat.prepare()
+    assert [event.kind for event in chat.filter_compacted()] == ["summary", "continue"]
+
+
+def test_the_last_exchange_outlives_a_compaction_in_a_small_window(owner):
+    assert messages(crowded(owner).prepare())[-3:] == [*turns(16)[-2:], user(TASK)]
+
+
+def test_a_prune_by_hand_clears_any_output_longer_than_its_placeholder(owner):
+    chat = owner.conversation("c", policy=Policy(prune_protect=0, prune_minimum=0))
+    chat.append([user(), *calls("a"), result("a", prose(30)), *calls("b"), result("b", "ok"), reply()])
+    chat.prune()
+    assert [event.id for event in chat.filter_compacted() if event.cleared] == [3]
+
+
+def test_a_tail_beyond_the_head_is_refused_by_its_own_id(owner):
+    with pytest.raises(StoreError, match="no event 99;"):
+        crowded(owner).compact(tail_start_id=99)

@@ -5,6 +5,6 @@ compacted lines into a small JSON state, and `render` writes that state out with
 """
 
 from store.context.ledger.fold import Line, update
-from store.context.ledger.notes import allowance, render
+from store.context.ledger.notes import allowance, fullest, render, wanted
 
-__all__ = ["Line", "allowance", "render", "update"]
+__all__ = ["Line", "allowance", "fullest", "render", "update", "wanted"]

@@ -34,10 +34,13 @@ class Line:
     error: bool = False
 
 
-def update(ledger: dict[str, Any] | None, lines: Sequence[Line], budget: int) -> dict[str, Any]:
-    """The ledger with `lines` folded in, holding a little more than notes of `budget` tokens can show."""
+def update(ledger: dict[str, Any] | None, lines: Sequence[Line], budget: int, fullest: int = 0) -> dict[str, Any]:
+    """The ledger with `lines` folded in, holding a little more than notes of `budget` tokens can show.
+
+    The user's words are kept for notes that have grown to `fullest`.
+    """
     state = load(ledger)
-    _note_requests(state, lines, budget)
+    _note_requests(state, lines, budget, max(budget, fullest))
     fresh = [line for line in lines if not ledger or line.event > state.through]
     if fresh:
         _advance(state, max(line.event for line in fresh))
@@ -54,7 +57,7 @@ def update(ledger: dict[str, Any] | None, lines: Sequence[Line], budget: int) ->
     return dump(state)
 
 
-def _note_requests(state: State, lines: Sequence[Line], budget: int) -> None:
+def _note_requests(state: State, lines: Sequence[Line], budget: int, fullest: int) -> None:
     # Keyed by event, as a request that stayed verbatim may be folded late, or twice.
     parts: dict[int, list[str]] = {}
     for line in lines:
@@ -66,7 +69,7 @@ def _note_requests(state: State, lines: Sequence[Line], budget: int) -> None:
     kept: list[Quote] = []
     spent = 0
     for event, text in requests[:1] + requests[:0:-1]:
-        if len(kept) > 1 and spent > budget * 3 // 2:
+        if len(kept) > 1 and spent > fullest * 3 // 2:
             state.omitted = max(state.omitted, event)
             break
         kept.append(Quote(event, shorten(text, REQUEST_START) if spent > budget // 2 else text))

@@ -11,6 +11,7 @@ from store.context.ledger.state import Name, State, load
 
 _LENGTHS = (REQUEST_START, 200, 400, 800, REQUEST_LENGTH)
 _OPENING = 600  # characters of the first request, which usually holds the goal and the rules
+_SHORT = 800  # tokens: with more, a fifth is enough for the least of any section
 _SEPARATOR = 4  # tokens, at most, between two sections
 
 
@@ -19,39 +20,60 @@ def allowance(trigger: int) -> int:
     return min(trigger * 2 // 5, 3000 + trigger // 16, 10_000)
 
 
-def render(ledger: dict[str, Any], budget: int, count: Callable[[str], int], *, progress: bool) -> str:
-    """Notes of at most `budget` tokens. With `progress` they also say what was done, and can stand as the summary."""
-    state, count = load(ledger), cache(count)
-    said = _requests(state, budget // 4, budget * 3 // 5, count) or _first_words(state, budget, count)
-    work = _work(state, budget - count(said), count, progress=progress)
-    above = sections.joined([said, work])
-    best = _unsaid(state, above)
+def fullest(trigger: int) -> int:
+    """What the notes may grow to in a conversation of many turns, so as to keep the user's words."""
+    return min(trigger * 2 // 5, 12_000)
+
+
+def wanted(ledger: dict[str, Any], trigger: int, count: Callable[[str], int]) -> int:
+    """The allowance, and more if the start of every request does not fit in its share of that."""
+    state, usual = load(ledger), allowance(trigger)
+    said = count(sections.requests(state, len(state.requests), REQUEST_START, _OPENING))
+    return min(usual + max(0, said - usual * 3 // 5), fullest(trigger))
+
+
+def render(ledger: dict[str, Any], budget: int, count: Callable[[str], int], *, progress: bool, extra: int = 0) -> str:
+    """Notes of at most `budget` tokens, of which `extra` are for the user's words alone.
+
+    With `progress` they also say what was done, and can stand as the summary.
+    """
+    state, count, shared = load(ledger), cache(count), budget - extra
+    said = _requests(state, shared // 4, shared * 3 // 5 + extra, count) or _first_words(state, budget, count)
+    room = budget - count(said)
 
     def listed(number: int) -> str:
         return sections.names(best[:number], state.names)
+
+    # In short notes, each kind of work gets more than its usual part if the names do not need the room.
+    for part in (1, 3, 5) if room < _SHORT else (5,):
+        work = _work(state, room, room // part, count, progress=progress)
+        above = sections.joined([said, work])
+        best = _unsaid(state, above)
+        if part == 5 or count(sections.joined([above, listed(len(best))])) <= budget:
+            break
 
     # Where there are few names, as in plain chat, the room goes to more of the user's words.
     rest = sections.joined([work, listed(len(best))])
     spare = budget - count(rest) - _SEPARATOR
     if spare > count(said):
-        notes = sections.joined([_requests(state, budget // 4, spare, count) or said, rest])
+        notes = sections.joined([_requests(state, shared // 4, spare, count) or said, rest])
         if count(notes) <= budget:
             return notes
     return _fit(lambda number: sections.joined([above, listed(number)]), len(best), budget, count) or said
 
 
-def _work(state: State, room: int, count: Callable[[str], int], *, progress: bool) -> str:
+def _work(state: State, room: int, each: int, count: Callable[[str], int], *, progress: bool) -> str:
     """What was done and what failed, leaving most of the room for names unless there is little of it."""
 
-    def fitted(write: Callable[[State, int], str], most: int, share: float, least: int) -> str:
-        return _fit(partial(write, state), most, max(int(room * share), min(least, room // 5)), count)
+    def fitted(write: Callable[[State, int], str], most: int, share: float, least: int, parts: int = 1) -> str:
+        return _fit(partial(write, state), most, max(int(room * share), min(least, each * parts)), count)
 
     return sections.joined(
         [
             fitted(sections.reports, 12, 0.10, 160) if progress else "",
             fitted(sections.tools, 8, 0.02, 30) if progress else "",
             fitted(sections.calls, 8, 0.05, 80),
-            fitted(sections.failures, 6, 0.05, 120),
+            fitted(sections.failures, 6, 0.05, 120, parts=2),
         ]
     )
 
