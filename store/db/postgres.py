@@ -24,6 +24,8 @@ _TYPES = ("int8", *["text"] * 3, "int8", "int8", *["bytea"] * 4, *["text"] * 3)
 INLINE = 8
 _DURABLE = "SELECT set_config('synchronous_commit', 'on', {}) WHERE current_setting('synchronous_commit') = 'off'"
 
+#: Citus gives these no code that says what they are.
+_WORKER_LOST = ("failure on connection marked as essential", "failed to COPY to shard", "failed to complete COPY")
 # So that the server lets go of the locks of a client that vanished.
 _KEEPALIVE = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
 
@@ -94,7 +96,8 @@ def connections(url: URL) -> int:
 def trouble(error: Exception, connection: Any) -> Trouble:
     state = getattr(error, "sqlstate", None) or ""
     # A Citus coordinator reports a worker that it lost over a connection that is itself sound.
-    if connection is None or connection.closed or state.startswith(("080", "57P")):
+    worker = state.startswith(("080", "57P")) or str(error).startswith(_WORKER_LOST)
+    if connection is None or connection.closed or worker:
         return "lost"
     return "busy" if state in ("40001", "40P01") else "fatal"  # a deadlock's loser
 
@@ -125,7 +128,7 @@ class Connected(Link):
             # A pooler announces a process id of its own making. Behind one, nothing may outlive a transaction.
             direct = self._execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid
             connection.prepare_threshold = 1 if direct else None
-            self.private = direct and not self._propagation
+            self.private = direct and not self._citus
             if direct:
                 self._execute(
                     f"SET {self._timeout}; SET default_transaction_isolation = 'read committed'; "
@@ -133,10 +136,8 @@ class Connected(Link):
                 )
 
     @functools.cached_property
-    def _propagation(self) -> str:
-        """Citus takes locks and fires triggers on its workers, and passes on only a transaction's own settings."""
-        citus = self._execute("SELECT current_setting('citus.version', true)").fetchone()[0]
-        return "; SET LOCAL citus.propagate_set_commands = 'local'" if citus else ""
+    def _citus(self) -> bool:
+        return bool(self._execute("SELECT current_setting('citus.version', true)").fetchone()[0])
 
     def _execute(self, sql: str) -> Any:
         return self._plain.execute(sql, prepare=False)
@@ -149,11 +150,30 @@ class Connected(Link):
         self.connection.autocommit = self._found
 
     def begin(self, write: bool) -> None:
-        settings = "" if self.private else f"{self._propagation}; SET LOCAL {self._timeout}; {_DURABLE.format('true')}"
-        self._execute(f"BEGIN ISOLATION LEVEL READ COMMITTED{settings}")
+        begin, settings = (
+            "BEGIN ISOLATION LEVEL READ COMMITTED",
+            f"SET LOCAL {self._timeout}; {_DURABLE.format('true')}",
+        )
+        if self._citus:
+            # Locks and triggers are on the workers. Only a transaction's own settings reach them, as the whole string.
+            self._execute(f"{begin}; SET LOCAL citus.propagate_set_commands = 'local'")
+            self._execute(settings)
+        else:
+            self._execute(begin if self.private else f"{begin}; {settings}")
 
     def commit(self) -> None:
-        self.connection.commit()
+        if not self._citus:
+            self.connection.commit()
+            return
+        # Citus merely warns of a commit that a worker did not hear of, although nobody can read it yet.
+        severities: list[str] = []
+        self.connection.add_notice_handler(note := lambda notice: severities.append(notice.severity_nonlocalized))
+        try:
+            self.connection.commit()
+        finally:
+            self.connection.remove_notice_handler(note)
+        if "WARNING" in severities:
+            raise psycopg.errors.ConnectionFailure("a worker did not confirm the commit")
 
     def lock(self, name: str) -> None:
         self.rows("SELECT 1 FROM pg_advisory_xact_lock($1::int8)", 0x636F6E76 << 32 | zlib.crc32(name.encode()))

@@ -5,11 +5,12 @@ import psycopg
 import pytest
 from sqlalchemy import event
 
+from scripts.stress import crowd
 from store import Store
 from store.db.schema import metadata
 from tests.audit.tools import sql, talk
 from tests.builders import user
-from tests.ops.tools import engine_for, everyday, everything, locked, refused
+from tests.ops.tools import engine_for, everyday, everything, locked, needs_fork, refused
 
 SHARD = re.compile(r"\b(convstore_[a-z]+)_(\d+)\b")
 
@@ -45,6 +46,18 @@ def test_a_lock_held_on_a_worker_times_out(citus_url, borrowed):
         with locked(citus_url), refused("lock timeout"):
             chat.append(user())
     engine.dispose()
+
+
+@needs_fork
+def test_no_call_fails_when_the_workers_drop_their_connections(citus_url):
+    """This needs `citus.recover_2pc_interval` below the timeout, as the manual says."""
+    others = "datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'"
+    drop = f"SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE {others}"
+    if sql(citus_url, "SELECT current_setting('citus.recover_2pc_interval')::interval > '10 s'")[0][0]:
+        pytest.skip("needs citus.recover_2pc_interval of 10 s or less")
+    with Store(citus_url) as db:
+        db.distribute()
+    crowd.run(citus_url, 8, 6, upsets=[lambda: sql(citus_url, "SELECT run_command_on_workers(?)", drop)])
 
 
 def test_everything_that_one_user_does_touches_one_shard_of_each_table(citus_url):
