@@ -25,7 +25,12 @@ INLINE = 8
 _DURABLE = "SELECT set_config('synchronous_commit', 'on', {}) WHERE current_setting('synchronous_commit') = 'off'"
 
 #: Citus gives these no code that says what they are.
-_WORKER_LOST = ("failure on connection marked as essential", "failed to COPY to shard", "failed to complete COPY")
+_WORKER_LOST = (
+    "failure on connection marked as essential",
+    "failed to COPY to shard",
+    "failed to complete COPY",
+    "could not commit transaction",
+)
 # So that the server lets go of the locks of a client that vanished.
 _KEEPALIVE = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
 
