@@ -30,6 +30,7 @@ _WORKER_LOST = (
     "failed to COPY to shard",
     "failed to complete COPY",
     "could not commit transaction",
+    "terminating connection",
 )
 # So that the server lets go of the locks of a client that vanished.
 _KEEPALIVE = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
