@@ -34,7 +34,7 @@ class Event(Struct, frozen=True, gc=False):
     tail_start_id: int | None = None
     micros: int = 0
     salt: bytes = b""
-    #: Length of the stored JSON.
+    #: Length of the message's JSON.
     size: int = 0
     #: Set by `filter_compacted`: a prune has cleared or clipped some of this message. `message` is still whole.
     cleared: bool = False

@@ -14,7 +14,6 @@ import psycopg
 from scripts.bench import peers, workload
 from scripts.bench.harness import databases, leave, medians, ms, table
 from scripts.bench.peers import WINDOW, Contender, Ours
-from store import Store
 
 LOG, BULK, STEPS = 10_000, 1_000, 20
 
@@ -70,10 +69,10 @@ async def run(kind: str, format: str, rounds: int) -> None:
             n: partial(_fed, c.step, cycle(batches)) for n, c in extra.items()
         }
         results["Step"] = await medians(steps, rounds, STEPS, reset)
-        ours.db = Store(ours.url)  # a process that only appends has no view to keep up
         results["Append one"] = await medians(each("append", lambda: ([m] for m in cycle(log))), rounds, 50)
         bulk = each("append", lambda: cycle([log[:BULK], log[BULK : 2 * BULK]]), without="LangGraph")
-        results[f"Append {BULK:,} at once"] = await medians(bulk, rounds, 1)
+        # A checkpoint falls on every second or third batch, so a median would hide it or show only it.
+        results[f"Append {BULK:,} at once"] = await medians(bulk, rounds * 2, 1, mean=True)
         _report(f"{kind}, {format} messages of {workload.payload(log) // LOG:,} bytes", results, list(rivals), disk)
 
 

@@ -30,7 +30,11 @@ def databases(kind: str) -> Iterator[Callable[[], str]]:
 
 
 async def medians(
-    work: Mapping[str, Callable[[], Any]], rounds: int, calls: int, between: Callable[[], Any] | None = None
+    work: Mapping[str, Callable[[], Any]],
+    rounds: int,
+    calls: int,
+    between: Callable[[], Any] | None = None,
+    mean: bool = False,
 ) -> dict[str, float]:
     """Median seconds a call. The contenders take turns, so that whatever else the machine does falls on all alike."""
     samples: dict[str, list[float]] = {name: [] for name in work}
@@ -48,7 +52,7 @@ async def medians(
                 samples[name].append(time.perf_counter() - start)
                 if start > deadline:
                     break
-    return {name: statistics.median(found) for name, found in samples.items()}
+    return {name: (statistics.mean if mean else statistics.median)(found) for name, found in samples.items()}
 
 
 def leave(chat: Conversation, messages: int) -> None:

@@ -40,17 +40,16 @@ class Contender:
 
 
 class Ours(Contender):
-    """New handles for every call, as a web worker makes them."""
+    """A step or a read makes new handles, as a web worker does."""
 
     def __init__(self, url: str, format: str) -> None:
         super().__init__(url, format)
         self.db, self.uncached = Store(url), Store(url, cache_bytes=0)
+        # A process that only appends, and like the peers keeps its handle.
+        self.append = self.chat(Store(url)).append
 
     def chat(self, db: Any) -> Any:
         return db.user("alice").conversation("c", self.format, ROOMY)
-
-    def append(self, batch: list[Message]) -> Any:
-        return self.chat(self.db).append(batch)
 
     def recent(self) -> Any:
         return self.chat(self.uncached).prompt()

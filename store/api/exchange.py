@@ -131,7 +131,6 @@ def record(
     """Appends messages, and after a reply starts any compaction that the policy wants done in the background."""
     events, head = journal.write(drafts, guard, key)
     if drafts[0].role == "assistant":
-        journal.slot().prepared = None
         policy = journal.policy_for(head)
         if policy.background and journal.viewing(lambda view, _: due(Sized(view, format, policy)), head):
             schedule(journal, format)

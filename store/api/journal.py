@@ -115,10 +115,13 @@ class Journal:
                 database.where, "timed out behind another thread that is waiting for the conversation's lock"
             )
         try:
-            before, after, rows = append.run(database, slot.head)
+            written = append.run(database, slot.head)
+            before, after, rows = written.before, written.after, written.rows
             slot.head = after
             if append.repeated:
                 return chain.events(chain.readable(rows)), after
+            if drafts[0].role == "assistant" and drafts[0].kind == "message":
+                slot.prepared = None
             view, slot.view = slot.view, None
             if view and slot.seen:
                 if slot.seen.hash != before.hash or slot.seen.epoch != before.epoch:
@@ -139,7 +142,7 @@ class Journal:
                 d.tail_start_id,
                 row[4],
                 row[6],
-                len(d.body or row[-2] or ""),
+                len(d.body or b"null"),
             )
             for d, row in zip(drafts, rows, strict=True)
         ]

@@ -87,11 +87,13 @@ class Mirror(Notes):
     def add_notes(self, notes: Sequence[tuple[str, Json]]) -> None:
         """Each is a key and the event's data."""
         for n in range(0, len(notes), _BATCH):
-            before, rows = self.head, []
+            batch = write.Written(self.head, self.head, [])
             for key, data in notes[n : n + _BATCH]:
-                _, self.head, sealed = write.sealed(self.head, [Draft("note", data)], None, self._digest(key))
-                rows += sealed
-            write.store(self._link, self._owner, self._name, write.Written(before, self.head, rows))
+                one = write.sealed(self.head, [Draft("note", data)], None, self._digest(key))
+                self.head = batch.after = one.after
+                batch.rows += one.rows
+                batch.size += one.size
+            write.store(self._link, self._owner, self._name, batch)
 
     def describe(self, title: str | None, metadata: Json) -> None:
         """Sets the title, if one is given, and what the metadata lacks."""

@@ -65,12 +65,13 @@ def key_digest(log: int, key: str) -> bytes:
 
 def seal(drafts: Sequence[Draft], id: int, hash: bytes, now: int, key: bytes | None = None) -> list[Any]:
     """Rows for the drafts, after the event with this id and hash. The first carries the batch's key."""
-    salts, rows = os.urandom(SALT * len(drafts)), []
-    for n, draft in enumerate(drafts):
-        salt = salts[n * SALT : (n + 1) * SALT]
+    salts = os.urandom(SALT * len(drafts))
+    rows: list[Any] = []
+    for draft in drafts:
+        id, salt = id + 1, salts[len(rows) * SALT : len(rows) * SALT + SALT]
         data, body = jsontext.dumps(draft.data) if draft.data else b"", draft.body or b""
         micros = now if draft.micros is None else draft.micros
-        envelope = (id + n + 1, draft.kind, draft.role, draft.format, micros, draft.tail_start_id)
+        envelope = (id, draft.kind, draft.role, draft.format, micros, draft.tail_start_id)
         ledger = jsontext.dumps(draft.ledger) if draft.ledger else b""
         hash = link(hash, digest(salt, data, body, ledger), envelope, key)
         texts = (ledger.decode() or None, data.decode() or None, body.decode() or None)
@@ -99,18 +100,11 @@ def _careful(row: Any, loads: Callable[[Any], Any]) -> Event:
 
 
 def _events(rows: Sequence[Any], loads: Callable[[Any], Any]) -> list[Event]:
-    return [
-        Event(
-            id,
-            kind,
-            role,
-            format,
-            body and loads(body),
-            loads(data) if data else {},
-            tail,
-            micros,
-            salt,
-            len(body or data or ""),
-        )
-        for id, kind, role, format, micros, tail, salt, data, body in rows
-    ]
+    """Column by column, so that the loop over the rows is in C."""
+    if not rows:
+        return []
+    ids, kinds, roles, formats, times, tails, salts, texts, bodies = zip(*rows, strict=True)
+    if not all(bodies):
+        bodies = tuple(body or b"null" for body in bodies)
+    data: list[Any] = [loads(text) if text else {} for text in texts]
+    return list(map(Event, ids, kinds, roles, formats, map(loads, bodies), data, tails, times, salts, map(len, bodies)))

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 #: What a driver's error means: the connection is gone, a wait ran out, or trying again will not help.
 Trouble = Literal["lost", "busy", "fatal"]
+#: Up to this many events, an append that turns out to be out of date has wasted little.
+SMALL_BATCH = 8
 
 
 class Link:

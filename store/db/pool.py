@@ -39,7 +39,7 @@ class Pool:
 
     def acquire(self) -> Link:
         try:
-            self._tickets.get(timeout=self.timeout)
+            self._tickets.get(True, self.timeout)
         except queue.Empty:
             raise exc.TimeoutError("every connection is in use") from None
         try:

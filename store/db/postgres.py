@@ -10,7 +10,7 @@ import psycopg
 from psycopg.rows import tuple_row
 from sqlalchemy import URL, Engine, NullPool, create_engine, event
 
-from store.db.link import Link, Trouble
+from store.db.link import SMALL_BATCH, Link, Trouble
 
 if TYPE_CHECKING:
     from store.db.database import Database
@@ -20,8 +20,8 @@ PLACEHOLDER = "$"
 RAW_BODY = "convert_to(body, 'UTF8')"
 
 _TYPES = ("int8", *["text"] * 3, "int8", "int8", *["bytea"] * 4, *["text"] * 3)
-#: Up to this many events go in with their update as one statement, and so one round trip. More are copied in.
-INLINE = 8
+#: A small batch goes in with its update as one statement, and so one round trip. A larger one is copied in.
+ONE_STATEMENT = True
 _DURABLE = "SELECT set_config('synchronous_commit', 'on', {}) WHERE current_setting('synchronous_commit') = 'off'"
 
 #: Citus gives these no code that says what they are.
@@ -198,7 +198,7 @@ class Connected(Link):
                 copy.write_row((owner, log, *row))
 
     def advance(self, update: str, parameters: Sequence[Any], log: int, rows: Sequence[Sequence[Any]]) -> bool:
-        if len(rows) > INLINE:
+        if len(rows) > SMALL_BATCH:
             return super().advance(update, parameters, log, rows)
         values = [value for row in rows for value in row]
         return bool(self.run(_advance(update, len(parameters) + 1, len(rows)), *parameters, log, *values))

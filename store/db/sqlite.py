@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,14 +21,15 @@ Error = sqlite3.Error
 PLACEHOLDER = "?"
 #: A message's text as UTF-8, which the JSON decoder takes without a detour through `str`.
 RAW_BODY = "CAST(body AS BLOB)"
-#: No append is a single statement.
-INLINE = 0
+ONE_STATEMENT = False
 
 # SQLite's own wait backs off, so it favours newcomers. It gets a short one, and `Database.run` tries again.
 _SETTINGS = {"busy_timeout": 3, "synchronous": 2, "secure_delete": 1}
 # What is mapped counts as our memory. The -wal file would otherwise stay as large as the largest import.
 _OWN_SETTINGS = {"mmap_size": 64 * 2**20, "journal_size_limit": 64 * 2**20}
 _INSERT = f"INSERT INTO {{events}} VALUES ({', '.join('?' * 15)})"
+_INSERT_MESSAGE = "INSERT INTO {events} VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?, NULL, NULL, ?, NULL, NULL, ?)"
+_MESSAGE, _OPTIONAL, _NONE = itemgetter(0, 1, 2, 3, 4, 6, 9, 12), itemgetter(5, 7, 8, 10, 11), (None,) * 5
 
 #: Closing a file drops all of the process's locks on it, even those of another thread's connection.
 _creating = threading.Lock()
@@ -118,7 +120,12 @@ class Connected(Link):
         return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = $1", table))
 
     def insert(self, owner: str, log: int, rows: Sequence[Sequence[Any]]) -> None:
-        self.cursor.executemany(self.statements[_INSERT], [(owner, log, *row) for row in rows])
+        # The driver takes longer to bind a NULL than a value, and a plain message has five.
+        plain = [(owner, log, *_MESSAGE(row)) for row in rows if _OPTIONAL(row) == _NONE]
+        if len(plain) == len(rows):
+            self.cursor.executemany(self.statements[_INSERT_MESSAGE], plain)
+        else:
+            self.cursor.executemany(self.statements[_INSERT], [(owner, log, *row) for row in rows])
 
     def has_bits(self, positions: list[int]) -> tuple[str, Any]:
         import array

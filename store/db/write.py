@@ -3,12 +3,13 @@
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from store.db import chain, names, read
 from store.db.database import Database
-from store.db.link import Link
+from store.db.link import SMALL_BATCH, Link
 from store.db.read import Head, Reader
 from store.errors import ConflictError, InputError
 from store.events import BOUNDARIES, Draft
@@ -43,25 +44,28 @@ def hold(link: Link, owner: str, name: str, format: str, micros: int | None = No
     return head
 
 
-class Written(NamedTuple):
+class Written(Struct, gc=False):
     before: Head
     after: Head
     rows: list[Any]
+    size: int = 0
 
 
 def sealed(head: Head, drafts: Sequence[Draft], policy: str | None = None, key: bytes | None = None) -> Written:
     rows, floor = chain.seal(drafts, head.id, head.hash, now(), key), head.floor
-    for id, kind, _, _, _, tail_start_id, *_ in rows if any(draft.kind != "message" for draft in drafts) else ():
-        floor = tail_start_id if kind in BOUNDARIES else id if kind == "rewind" else 0 if kind == "undo" else floor
+    size = 0
+    for row in rows:
+        size += len(row[-1] or row[-2] or "")
+        if (kind := row[1]) != "message":
+            floor = row[5] if kind in BOUNDARIES else row[0] if kind == "rewind" else 0 if kind == "undo" else floor
     after = Head(
         head.epoch, head.log, rows[-1][0], rows[-1][9], floor, head.format, head.lineage, policy or head.policy
     )
-    return Written(head, after, rows)
+    return Written(head, after, rows, size)
 
 
 def store(link: Link, owner: str, name: str, written: Written, policy: str | None = None) -> bool:
-    before, after, rows = written
-    size = sum(len(row[-1] or row[-2] or "") for row in rows)
+    before, after, rows, size = written.before, written.after, written.rows, written.size
     moved = (owner, name, before.epoch, before.hash, after.id, after.hash, after.floor, policy, size, rows[-1][4])
     return link.advance(_ADVANCE, moved, before.log, rows)
 
@@ -86,8 +90,7 @@ class Guard(NamedTuple):
     epoch: int | None = None
 
 
-@dataclass(slots=True)
-class Append:
+class Append(Struct):
     owner: str
     name: str
     drafts: Sequence[Draft]
@@ -101,19 +104,19 @@ class Append:
     sent: list[Written] = field(default_factory=list)
 
     def run(self, database: Database, known: Head | None) -> Written:
+        """A small batch is first tried against the head that this process last saw."""
         guard = self.guard
-        if (
-            known
-            and len(self.drafts) <= database.dialect.INLINE
-            and (guard is None or (guard.at == known.id and guard.epoch in (None, known.epoch)))
-        ):
-            written: Written | None = database.read(self._hopeful, known)
-            if written:
+        stale = known and guard and (guard.at != known.id or guard.epoch not in (None, known.epoch))
+        if stale or len(self.drafts) > SMALL_BATCH:
+            known = None
+        if known and database.dialect.ONE_STATEMENT:
+            if written := database.read(self._hopeful, known):
                 return written
-        return database.run(self._locked, (), True)  # not `write`: the log itself says which attempt was stored
+            known = None
+        return database.run(self._locked, (known,), True)  # not `write`: the log itself says which attempt was stored
 
     def _hopeful(self, link: Link, known: Head) -> Written | None:
-        """One statement, which does nothing if another writer got there first."""
+        """Does nothing if another writer got there first."""
         if self.sent or (self.key is not None and self._used(link, known)):
             return None
         written = self._send(link, known)
@@ -121,8 +124,10 @@ class Append:
             self.sent.clear()
         return written
 
-    def _locked(self, link: Link) -> Written:
+    def _locked(self, link: Link, known: Head | None) -> Written:
         """Queues for the conversation's row, so that no writer starves."""
+        if known and (written := self._hopeful(link, known)):
+            return written
         head = hold(link, self.owner, self.name, self.format)
         for earlier in self.sent:
             sql = "SELECT hash FROM {events} WHERE owner = $1 AND log = $2 AND id = $3"

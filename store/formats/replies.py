@@ -44,7 +44,7 @@ def facts(model: Any, reported: Any, stop: Any = None) -> Json:
 
 def drafts(given: Any, format: Format) -> list[Draft]:
     """Checked copies of what a caller appends: a message, an SDK's reply object, or a list of either."""
-    if not isinstance(given, list | tuple):
+    if not isinstance(given, (list, tuple)):
         return _drafts(given, format, "message")
     return [draft for n, item in enumerate(given) for draft in _drafts(item, format, f"messages[{n}]")]
 

@@ -62,12 +62,10 @@ class Rendering:
             tidy = first.format == name and first.kind != "summary" and first.role not in SYSTEM_ROLES
             if flags and (flags & UNTIDY or (flags & BOUND and first.id <= rewritten)):
                 tidy = False
-            if step.waiting or (len(calls) > 1 and len(set(calls)) < len(calls)):
-                tidy = False
             for id in calls:
                 if not legal(id) or (unique and id in used):
                     tidy = False
-            if tidy:
+            if tidy and not step.waiting and (len(calls) < 2 or len(set(calls)) == len(calls)):
                 used.update(calls)
                 for event in step.events:
                     messages.append(event.message)

@@ -32,9 +32,9 @@ def scan(source: Source, head: int) -> Live:
     upto, stop = head, 1
     while upto >= stop:
         for event in reversed(source.stretch(upto, stop if boundary else None)):
-            if not stop <= event.id <= upto:
+            if not stop <= (id := event.id) <= upto:
                 continue
-            upto = event.id - 1
+            upto = id - 1
             kind = event.kind
             if kind == "message":
                 tail.append(event)
@@ -54,7 +54,7 @@ def scan(source: Source, head: int) -> Live:
             elif boundary is None:
                 boundary, stop = event, event.tail_start_id or 1
     tail.reverse()
-    wanted = {id for id in wanted if id < stop}.union(boundary.data["keep"] if boundary else ())
+    wanted = {pinned for pinned in wanted if pinned < stop}.union(boundary.data["keep"] if boundary else ())
     kept = source.pick(sorted(wanted)) if wanted else ()
     return Live(boundary, [event for event in kept if event.kind != "prune" or event.id not in undone], tail, rewritten)
 

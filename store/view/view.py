@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -49,9 +50,8 @@ class View:
         self.renderings: dict[str, Any] = {}
         self._misplaced = False
         self._hoisted = 0
-        for event in (*live.kept, *live.tail):
-            if event.data:
-                self._note(event)
+        for event in filter(attrgetter("data"), (*live.kept, *live.tail)):
+            self._note(event)
         for id in self.pinned():
             self.edits.pop(id, None)
         if live.boundary:
@@ -108,7 +108,6 @@ class View:
                 self.pins[event.id] = event
         elif event.kind in _SETTINGS:
             self.settings[event.kind] = event
-            self.bytes += event.size
             if event.kind == "cache":
                 self.renderings = {}
         elif event.kind in ("pin", "unpin"):
