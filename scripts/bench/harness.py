@@ -38,6 +38,9 @@ async def medians(
 ) -> dict[str, float]:
     """Median seconds a call. The contenders take turns, so that whatever else the machine does falls on all alike."""
     samples: dict[str, list[float]] = {name: [] for name in work}
+    # Otherwise a full collection of every peer's modules, a fifth of a second, falls on the same contender each round.
+    gc.collect()
+    gc.freeze()
     for _ in range(rounds):
         if between:
             between()

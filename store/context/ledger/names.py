@@ -20,7 +20,8 @@ def find(text: str) -> list[str]:
     """The paths, addresses, flags, ids and identifiers in `text`, once each and in order."""
     # Outputs are often JSON, whose escapes would stick to the next word.
     candidates = dict.fromkeys(_CANDIDATE.findall(text.replace("\\n", " ").replace("\\t", " ")))
-    return list(dict.fromkeys(name for candidate in candidates for name in _names_in(candidate)))
+    unusual = (candidate for candidate in candidates if not (candidate.isalpha() and candidate[1:].islower()))
+    return list(dict.fromkeys(name for candidate in unusual for name in _names_in(candidate)))
 
 
 def is_file(name: str) -> bool:
