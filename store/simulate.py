@@ -69,7 +69,9 @@ class _Run:
         #: Names from before the reply under way, and from that reply.
         self.seen: set[str] = set()
         self.said: set[str] = set()
+        #: The openings of the user's messages, and those of them that were not in the last prompt.
         self.requests: list[str] = []
+        self.lost: list[str] = []
         self.counts: Counter[str] = Counter()
         self.cost = self.raw_cost = 0.0
         #: Tokens of the system prompt and tools, and of the raw history, now and at the previous step.
@@ -109,6 +111,7 @@ class _Run:
                 self.missed += [(len(self.sizes), name) for name in needed if not _visible(name, self.answering)]
             elif part.kind == "text" and role == "user" and words and not record.synthetic:
                 self.requests.append(words[:_REQUEST])
+                self.lost.append(words[:_REQUEST])
             if part.kind != "thinking":
                 (self.said if role == "assistant" else self.seen).update(found)
         self.raw += self.counter.count_tokens([record.message])
@@ -125,7 +128,7 @@ class _Run:
             (n for n, (old, new) in enumerate(zip(self.shown, messages, strict=False)) if old.message != new),
             min(len(self.shown), len(messages)),
         )
-        warm = bool(self.shown)
+        warm, extended = bool(self.shown), 0 < same == len(self.shown)
         self.shown[same:] = [
             _Shown(m, " ".join(map(_words, self.format.parts(m))), self.counter.count_tokens([m]))
             for m in messages[same:]
@@ -137,7 +140,10 @@ class _Run:
         self.sizes.append(prompt.tokens)
         preamble = jsontext.strings([value for key, value in prompt.items() if key != self.format.KEY])
         text = "\n".join([*preamble, *(item.words for item in self.shown)])
-        self.counts.update(requests=len(self.requests), kept=sum(request in text for request in self.requests))
+        # While the prompt only grows, nothing that was in it is lost.
+        added = "\n".join(item.words for item in self.shown[same:]) if extended else text
+        self.lost = [request for request in (self.lost if extended else self.requests) if request not in added]
+        self.counts.update(requests=len(self.requests), kept=len(self.requests) - len(self.lost))
         return text
 
     def result(self) -> Simulation:

@@ -4,7 +4,7 @@ from typing import Any
 
 from store.api.journal import Journal
 from store.context.size import Sized
-from store.db.read import Head
+from store.db.read import Head, Run, Skimmer
 from store.formats.parts import Format
 from store.view.prompt import Prompt
 from store.view.render import render
@@ -14,18 +14,18 @@ from store.view.view import View
 
 def prompt(journal: Journal, head: Head, at: int, format: Format) -> Prompt:
     """The caller gets the decoded messages themselves, and may change them. So `tokens` decodes the rows again."""
-    reader, policy = journal.reader(head, sendable=True), journal.policy_for(head)
-    query, answers = reader.run, []
+    query, policy, answers = journal.runtime.database.read, journal.policy_for(head), []
+
+    def view(run: Run) -> View:
+        return View(at, scan(Skimmer(run, journal.owner, journal.name, head, sendable=True), at))
 
     def noted(*arguments: Any) -> Any:
         answers.append(query(*arguments))
         return answers[-1]
 
     def tokens() -> int:
-        again, repeated = journal.reader(head, sendable=True), iter(answers)
-        again.run = lambda *_: next(repeated)
-        return Sized(View(at, scan(again, at)), format, policy).tokens
+        repeated = iter(answers)
+        return Sized(view(lambda *_: next(repeated)), format, policy).tokens
 
-    reader.run = noted
-    view = View(at, scan(reader, at))
-    return Prompt(render(view, format).request(view, copied=False), at, format.NAME, tokens)
+    spent = view(noted)
+    return Prompt(render(spent, format).request(spent, copied=False), at, format.NAME, tokens)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from store import jsontext
+from store import formats, jsontext
 from store.db import chain, names
 from store.db.link import Link
 from store.errors import IntegrityError, NotFoundError
@@ -173,3 +173,30 @@ class Reader:
         if len(rows) != len(ids):
             self._gone(ids, rows)
         return chain.events(rows, sendable=self.sendable)
+
+
+class Skimmer(Reader):
+    """For a prompt that needs no digest. Fetching a small column costs a fifth as much as fetching a message's text.
+
+    So its events have no time and no salt, and one column, usually NULL, stands for those that seldom vary.
+    """
+
+    def events(self, first: int, last: int) -> list[Event]:
+        format, loads = formats.named(self.head.format).NAME, jsontext.loads_sendable
+        unusual = f"""CASE WHEN kind <> 'message' OR format <> '{format}'
+            THEN kind || ' ' || COALESCE(format, '') || ' ' || COALESCE(tail_start_id, 0) END"""
+        rows = self.rows(first, last, f"id, {unusual}, role, data, {{raw_body}}")
+        try:
+            return [
+                _unusual(id, envelope, role, body and loads(body), loads(data or "{}"))
+                if envelope
+                else Event(id, "message", role, format, loads(body), loads(data) if data else {})
+                for id, envelope, role, data, body in rows
+            ]
+        except (ValueError, TypeError):
+            return super().events(first, last)  # which names the damaged event
+
+
+def _unusual(id: int, envelope: str, role: str | None, message: Any, data: Json) -> Event:
+    kind, format, tail_start_id = envelope.split(" ")
+    return Event(id, kind, role, format or None, message, data, int(tail_start_id) or None)
