@@ -7,6 +7,7 @@ from store.db import chain
 from store.events import Draft
 from tests.audit.tools import drop_triggers, file_of, sql, talk
 from tests.builders import reply, user
+from tests.conftest import THROUGH
 
 UPDATE = "UPDATE convstore_events SET {} WHERE id = {}"
 EDITS = {
@@ -59,6 +60,8 @@ def test_an_edit_of_any_column_is_named(url, db, alice, chat):
     assert set(EDITS) == {"owner", "log", *chain.Row._fields}
     anchor, hash = chat.verify(), row(url, 3).hash
     for column, value in EDITS.items():
+        if column == "owner" and THROUGH == "citus":
+            continue  # Citus itself refuses to change the column that it shards by
         ((original,),) = sql(url, f"SELECT {column} FROM convstore_events WHERE id = 3")
         sql(url, UPDATE.format(f"{column} = ?", 3), value)
         assert [first_bad(scope.verify) for scope in (chat, alice, db)] == [3, 3, 3], column
