@@ -132,6 +132,11 @@ ESTIMATE = Estimate()
 NAMED: dict[str, Counter] = {"estimate": ESTIMATE, "tiktoken": Tiktoken(), "anthropic": AnthropicCounter()}
 
 
+def for_planning(counter: Counter) -> Counter:
+    """The counter to ask about single messages: this one, unless each count is a request."""
+    return ESTIMATE if getattr(counter, "remote", False) else counter
+
+
 def resolve(counter: str | Counter) -> Counter:
     if isinstance(counter, str) and counter in NAMED:
         return NAMED[counter]

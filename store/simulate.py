@@ -59,8 +59,7 @@ def _words(part: Part) -> str:
 class _Run:
     def __init__(self, chat: Conversation, format: str, policy: Policy) -> None:
         self.chat, self.format, self.budget = chat, formats.named(format), policy.budget
-        counter = counters.resolve(policy.counter)
-        self.counter = counters.ESTIMATE if getattr(counter, "remote", False) else counter
+        self.counter = counters.for_planning(counters.resolve(policy.counter))
         self.shown: list[_Shown] = []
         #: The last prompt's text, while its reply is being appended.
         self.answering: str | None = None

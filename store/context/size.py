@@ -33,9 +33,8 @@ class Sized:
         self.view, self.format, self.policy = view, format, policy
         self.rendering = rendering = render(view, format)
         counter = counters.resolve(policy.counter)
-        remote = getattr(counter, "remote", False)
         #: The counter to plan with.
-        self.counter = counters.ESTIMATE if remote else counter
+        self.counter = counters.for_planning(counter)
         self.totals = totals = rendering.totals(self.counter, self.count)
         preamble = rendering.preamble(view)
         if isinstance(self.counter, counters.Estimate):
@@ -62,7 +61,7 @@ class Sized:
         #: What `scale` will be after a rewrite, when reported usage no longer holds.
         self.rate: float = self.learned.get("scale", 1)
         self.tokens: int = round(self.counted * self.rate)
-        if remote:
+        if self.counter is not counter:  # a remote one, asked once for the whole prompt
             sent = [m for n, m in enumerate(rendering.messages) if n not in rendering.hoisted]
             self.tokens = _preamble(counter, preamble) + counter.count_tokens(sent)
             self.rate = self.scale
